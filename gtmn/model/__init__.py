@@ -1,0 +1,1 @@
+"""The networks: GTMES2S and the meta-word predictors."""

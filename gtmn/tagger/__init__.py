@@ -1,0 +1,1 @@
+"""The text classifier that labels dialogue acts, or any labelled column."""

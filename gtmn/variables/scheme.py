@@ -1,0 +1,107 @@
+"""A corpus's meta-word scheme: its variables, with the word statistics that they are measured by."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gtmn.config import VariableConfig
+from gtmn.errors import UserError
+from gtmn.lexicon import Lexicon
+from gtmn.pairs import Pairs
+from gtmn.tagger.classifier import Tagger
+from gtmn.text import tokenize
+from gtmn.variables.base import Value, Variable
+from gtmn.variables.builtin import BUILT_IN
+from gtmn.variables.columns import CategoricalColumn, NumericColumn
+from gtmn.variables.order import Order
+
+ENTRY_POINT_GROUP = "gtmn.variables"
+MetaWord = dict[str, Value | None]
+
+
+def make_variable(config: VariableConfig, folder: Path = Path()) -> Variable:
+    """Classes come from this package or from an installed entry point, never from a model's folder."""
+    if config.column and config.kind == "numeric" and config.tagger:
+        raise UserError(f"variables: {config.name} is numeric, and a tagger predicts labels")
+    tagger = Tagger.load(folder / config.tagger) if config.tagger else None
+    if config.column:
+        return (NumericColumn if config.kind == "numeric" else CategoricalColumn)(config.name, tagger)
+    if config.name in BUILT_IN:
+        return BUILT_IN[config.name](config.name, tagger)
+    installed = entry_points(group=ENTRY_POINT_GROUP)
+    if config.name not in installed.names:
+        raise UserError(
+            f"variables: {config.name!r} is none of {', '.join([*BUILT_IN, *sorted(installed.names)])}; "
+            "give it a `column`, or install the package that defines it"
+        )
+    kind = installed[config.name].load()
+    if not (isinstance(kind, type) and issubclass(kind, Variable)):
+        raise UserError(f"the entry point {config.name!r} must be a subclass of Categorical or Real")
+    return kind(config.name, tagger)
+
+
+class Scheme:
+    def __init__(
+        self, configs: Sequence[VariableConfig], lexicon: Lexicon, max_tokens: int, folder: Path = Path()
+    ) -> None:
+        self.configs = list(configs)
+        self.variables = [make_variable(config, folder) for config in configs]
+        self.lexicon = lexicon
+        self.max_tokens = max_tokens
+        self.states: dict[str, dict[str, Any]] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return [variable.name for variable in self.variables]
+
+    def fit(self, counts: Mapping[str, Counter[Value]], base: "Scheme | None" = None) -> None:
+        earlier = base.states if base else {}
+        self._restore({v.name: v.fit(counts[v.name], earlier.get(v.name)) for v in self.variables})
+
+    def _restore(self, states: dict[str, dict[str, Any]]) -> None:
+        self.states = states
+        for variable in self.variables:
+            variable.restore(states[variable.name])
+
+    def order(self, pairs: Pairs, goals: np.ndarray) -> Order:
+        return Order(self.variables, pairs.words, pairs.messages, goals, self.max_tokens)
+
+    def parse(self, controls: Mapping[str, object]) -> dict[str, Value]:
+        """Check a caller's controls. None leaves one open."""
+        for name in controls:
+            if name not in self.names:
+                raise UserError(f"unknown control {name!r:.60}; this model has: {', '.join(self.names) or 'none'}")
+        return {v.name: v.parse(controls[v.name]) for v in self.variables if controls.get(v.name) is not None}
+
+    def measure(self, pairs: Pairs) -> list[MetaWord]:
+        columns = {v.name: v.measure_all(pairs) if v.measurable else None for v in self.variables}
+        return [{name: values and values[row] for name, values in columns.items()} for row in range(len(pairs))]  # type: ignore[misc]
+
+    def annotate(self, messages: Sequence[str], responses: Sequence[str]) -> list[MetaWord]:
+        """The meta-words of raw text."""
+        return self.measure(Pairs.of(list(map(tokenize, messages)), list(map(tokenize, responses)), self.lexicon))
+
+    def save(self, folder: Path) -> None:
+        configs = []
+        for config, variable in zip(self.configs, self.variables, strict=True):
+            tagger = f"tagger-{variable.name}.safetensors" if variable.tagger else None
+            if variable.tagger:
+                variable.tagger.save(folder / str(tagger))
+            configs.append(config.model_dump() | {"tagger": tagger})
+        described = {"variables": configs, "states": self.states, "max_tokens": self.max_tokens}
+        (folder / "variables.json").write_text(json.dumps(described, indent=1))
+        (folder / "lexicon.json").write_text(json.dumps(asdict(self.lexicon)))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Scheme":
+        described = json.loads((folder / "variables.json").read_text())
+        lexicon = Lexicon(**json.loads((folder / "lexicon.json").read_text()))
+        scheme = cls(list(map(VariableConfig.checked, described["variables"])), lexicon, described["max_tokens"], folder)
+        scheme._restore(described["states"])
+        return scheme
