@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from gtmn.errors import UserError
 from gtmn.lexicon import SpecificityScale
+from gtmn.text import tokenize
 
 Positive = Annotated[int, Field(ge=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
@@ -152,6 +153,14 @@ class Decoding(Settings):
         [], max_length=10_000, description="Words never to say."
     )
     explain: bool = Field(False, description="Add each memory cell's distance from its goal at each token.")
+
+    @field_validator("blocked")
+    @classmethod
+    def _single_words(cls, blocked: list[str]) -> list[str]:
+        tokens = [tokenize(word) for word in blocked]
+        if phrases := [word for word, own in zip(blocked, tokens, strict=True) if len(own) > 1]:
+            raise ValueError(f"{phrases[0]!r} is more than one word")
+        return [word for own in tokens for word in own]
 
     @property
     def samples(self) -> bool:

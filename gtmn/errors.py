@@ -1,13 +1,16 @@
 """The error that users are meant to read."""
 
-from pydantic import ValidationError
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class UserError(ValueError):
     """Bad input, explained. The CLI prints it without a traceback and the endpoint answers 422."""
 
     @classmethod
-    def from_validation(cls, error: ValidationError) -> "UserError":
+    def from_validation(cls, error: "ValidationError") -> "UserError":
         problems = []
         for problem in error.errors():
             reason = problem["msg"].removeprefix("Value error, ")

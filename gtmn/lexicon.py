@@ -51,19 +51,20 @@ class Lexicon:
         """With a `base` (fine-tuning), its words stay and the counts add to its own."""
         base = base or cls()
 
-        def vocabulary(counter: Counter[str], kept: list[str]) -> list[str]:
-            words = [w for w in _ranked(counter) if counter[w] >= min_count and w not in PLACEHOLDERS]
+        def vocabulary(counter: Counter[str], seen: Counter[str], kept: list[str]) -> list[str]:
+            words = [w for w in _ranked(counter) if seen[w] >= min_count and w not in PLACEHOLDERS]
             return list(dict.fromkeys(kept[1:-1] + words[:size]))
 
         responses_with = counts.responses_with + Counter(base.responses_with)
-        said = sorted(vocabulary(counts.in_responses, base.response_words), key=lambda w: -responses_with[w])
+        said = vocabulary(counts.in_responses, counts.responses_with, base.response_words)
+        said.sort(key=lambda word: -responses_with[word])
         # On the paper's scale a word seen once scores like an unseen one, so it need not be stored.
         counted = said + [w for w in _ranked(responses_with) if responses_with[w] > 1 and scale == "paper"]
         spellings: dict[str, str] = {}
         for spelling in _ranked(counts.spellings):
             spellings.setdefault(spelling.lower(), spelling)
         return cls(
-            message_words=[END, *vocabulary(counts.in_messages, base.message_words), UNKNOWN],
+            message_words=[END, *vocabulary(counts.in_messages, counts.in_messages, base.message_words), UNKNOWN],
             response_words=[END, *said, UNKNOWN],
             responses_with={word: responses_with[word] for word in counted},
             frequent=base.frequent or _ranked(counts.in_messages + counts.in_responses)[:frequent],

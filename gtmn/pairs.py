@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gtmn.english import CHAT_SPELLINGS, DANGLING, LAUGHTER
-from gtmn.lexicon import END, UNKNOWN, Lexicon
+from gtmn.lexicon import UNKNOWN, Lexicon
 from gtmn.text import Kind, kind_of
 
 _LAUGHTER = re.compile(LAUGHTER)
@@ -20,7 +20,10 @@ _LAUGHTER = re.compile(LAUGHTER)
 
 @dataclass(frozen=True)
 class Words:
-    """A table of words, one array per property. Row 0 is END; `Pairs` hold row numbers."""
+    """A table of words, one array per property. Row 0 is END; `Pairs` hold row numbers.
+
+    A table that goes to a network starts with the response vocabulary, in its order.
+    """
 
     text: np.ndarray
     kind: np.ndarray
@@ -29,6 +32,7 @@ class Words:
     specificity: np.ndarray
     copyable: np.ndarray
     dangling: np.ndarray
+    bracket: np.ndarray  # comes in twos
     spoken_hash: np.ndarray  # what the tagger sees; 0 for what a transcript would leave out
 
     @classmethod
@@ -46,6 +50,7 @@ class Words:
             specificity=np.array([lexicon.specificity(w) for w in words], np.float32) * (kind == Kind.WORD),
             copyable=np.array([w not in lexicon.too_common_to_copy for w in words], bool) & (kind == Kind.WORD),
             dangling=np.array([word in DANGLING for word in words], bool),
+            bracket=np.array([word in ('"', "(", ")", "[", "]", "*") for word in words], bool),
             spoken_hash=np.array([_spoken_hash(word) for word in words], np.uint32) * (kind != Kind.EMOJI),
         )
 
@@ -70,14 +75,20 @@ class Pairs:
 
     @classmethod
     def of(
-        cls, messages: Sequence[Sequence[str]], responses: Sequence[Sequence[str]], lexicon: Lexicon
+        cls,
+        messages: Sequence[Sequence[str]],
+        responses: Sequence[Sequence[str]],
+        lexicon: Lexicon,
+        vocabulary: Words,
     ) -> "Pairs":
-        rows = {END: 0}
+        """`vocabulary` is the table of the lexicon's response words; other words are added after it."""
+        known = lexicon.response_ids
+        others: dict[str, int] = {}
         message_rows, response_rows = (
-            pad([rows.setdefault(word, len(rows)) for word in text] for text in texts)
+            pad([known.get(w) or others.setdefault(w, len(known) + len(others)) for w in text] for text in texts)
             for texts in (messages, responses)
         )
-        return cls(Words.of(list(rows), lexicon), message_rows, response_rows)
+        return cls(vocabulary + Words.of(list(others), lexicon), message_rows, response_rows)
 
     def __len__(self) -> int:
         return len(self.responses)

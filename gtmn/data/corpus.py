@@ -60,9 +60,13 @@ def read_pairs(path: Path, wanted: Columns) -> Iterator[Record]:
     return _built_in_pairs()
 
 
+def built_in_chats() -> Iterator[list[str]]:
+    for chat in chitchat_dataset.Dataset().values():
+        yield [_one_turn([bubble["text"].strip() for bubble in turn]) for turn in chat["messages"]]
+
+
 def _built_in_pairs() -> Iterator[Record]:
-    for number, chat in enumerate(chitchat_dataset.Dataset().values(), 1):
-        turns = [_one_turn([bubble["text"].strip() for bubble in turn]) for turn in chat["messages"]]
+    for number, turns in enumerate(built_in_chats(), 1):
         for message, response in itertools.pairwise(turns):
             yield Record(number, {"message": message, "response": response})
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from gtmn.lexicon import END, Lexicon
+from gtmn.lexicon import Lexicon
 from gtmn.pairs import Pairs, Words
 from gtmn.variables.order import Order
 from gtmn.variables.scheme import Scheme
@@ -27,7 +27,7 @@ class Texts:
     @classmethod
     def of(cls, table: pa.Table, lexicon: Lexicon) -> "Texts":
         """From columns of space-separated tokens, a slice at a time: split strings are several times larger."""
-        rows = {END: 0}
+        rows = dict(lexicon.response_ids)
         flat, lengths = [], []
         for column in ("message", "response"):
             for start in range(0, len(table), 200_000):

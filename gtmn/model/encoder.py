@@ -25,9 +25,10 @@ class Embedding(nn.Embedding):
 
 
 class Encoder(nn.Module):
-    def __init__(self, words: int, embedding_size: int, size: int, dropout: float) -> None:
+    def __init__(self, words: list[str], embedding_size: int, size: int, dropout: float) -> None:
         super().__init__()
-        self.embedding = Embedding(words, embedding_size)
+        self.row_names = {"embedding": words}
+        self.embedding = Embedding(len(words), embedding_size)
         self.dropout = nn.Dropout(dropout)
         self.gru = nn.GRU(embedding_size, size, batch_first=True, bidirectional=True)
 

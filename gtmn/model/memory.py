@@ -25,14 +25,15 @@ class GoalMemory(nn.Module):
     def __init__(self, variables: Sequence[Variable], size: int, state_size: int) -> None:
         super().__init__()
         self.size = size
-        self.code_names = [variable.name for variable in variables]
+        names = [variable.name for variable in variables]
         first_code = []
         for cell, variable in enumerate(variables):
-            first_code.append(len(self.code_names) if isinstance(variable, Categorical) else cell)
+            first_code.append(len(names) if isinstance(variable, Categorical) else cell)
             if isinstance(variable, Categorical):
-                self.code_names += [f"{variable.name}={label}" for label in variable.labels]
+                names += [f"{variable.name}={label}" for label in variable.labels]
         # B(.) of Eq. 1. It is not trained: the state update loss would shrink its own targets.
-        codes = [np.random.default_rng(zlib.crc32(name.encode())).normal(size=size) for name in self.code_names]
+        codes = [np.random.default_rng(zlib.crc32(name.encode())).normal(size=size) for name in names]
+        self.row_names = {"codes": names}
         self.register_buffer("codes", torch.tensor(np.array(codes), dtype=torch.float32))
         self.register_buffer("first_code", torch.tensor(first_code), persistent=False)
         is_categorical = [isinstance(variable, Categorical) for variable in variables]

@@ -1,7 +1,10 @@
-"""Output layers: the paper's full softmax, and a two-level one that can copy."""
+"""Output layers: the paper's full softmax, and a two-level one that can copy.
+
+Both give probabilities over V + S columns: the vocabulary, then the message's words outside it.
+"""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -16,8 +19,7 @@ from gtmn.variables.scheme import Scheme
 _HEAD_WORDS = 256
 _BAND_GROWTH = 1.3
 _BONUS_SCALE = 4.0
-_EXCLUDED = -1e4  # finite, so that a row with nothing to copy gives no NaN
-_CHUNK_LOGITS = 1 << 23
+_EXCLUDED = -1e4  # finite, so that no sum of log-probabilities gives NaN
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,22 @@ class Features:
     """What the output layer sees at n steps."""
 
     word: Tensor  # e(y_{t-1})
-    reading: Tensor | None  # o_t
     state: Tensor  # s_t
     context: Tensor  # C_t
+    reading: Tensor | None  # o_t
+    rows: np.ndarray  # [n] each step's message
+    slots: np.ndarray  # [n] its number among that message's steps
+
+    def joined(self, with_context: bool) -> Tensor:
+        parts = (self.word, self.state, self.context if with_context else None, self.reading)
+        return torch.cat([part for part in parts if part is not None], 1)
+
+    def times(self, queries: Tensor, keys: Tensor) -> Tensor:
+        """[n, M] Each step's query, [n, k], times its own message's keys, [B, k, M], without copying those."""
+        width = int(self.slots.max()) + 1
+        places = on_device(self.rows * width + self.slots, queries)
+        grid = queries.new_zeros(len(keys) * width, queries.shape[1]).index_copy(0, places, queries)
+        return (grid.view(len(keys), width, -1) @ keys).flatten(0, 1).index_select(0, places)
 
 
 def _log_frequencies(lexicon: Lexicon) -> Tensor:
@@ -44,46 +59,49 @@ class FullSoftmax(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.words = nn.Linear((2 + has_memory) * size, len(lexicon.response_words))
         self.words.bias.data = _log_frequencies(lexicon)
+        self.row_names = {"words": lexicon.response_words}
 
     def prepare(self, order: Order, encoded: Tensor) -> tuple[Tensor, ...]:
         return ()
 
-    def _inputs(self, features: Features) -> Tensor:
-        parts = (features.word, features.reading, features.state)
-        return self.dropout(torch.cat([part for part in parts if part is not None], 1))
+    def nll(self, features: Features, prepared: tuple[Tensor, ...], order: Order, targets: np.ndarray) -> Tensor:
+        logits = self.words(self.dropout(features.joined(False)))
+        return F.cross_entropy(logits, on_device(order.words.response_id[targets], logits), reduction="none")
 
-    def nll(
-        self, features: Features, prepared: tuple[Tensor, ...], order: Order, rows: np.ndarray, targets: np.ndarray
-    ) -> Tensor:
-        ids = on_device(order.words.response_id[targets], features.state)
-        return F.cross_entropy(self.words(self._inputs(features)), ids, reduction="none")
-
-    def log_probs(self, features: Features, prepared: tuple[Tensor, ...], order: Order, rows: np.ndarray) -> Tensor:
-        log_probs = self.words(self._inputs(features)).log_softmax(1)
-        return F.pad(log_probs, (0, len(order.words) - log_probs.shape[1]), value=-torch.inf)
+    def log_probs(self, features: Features, prepared: tuple[Tensor, ...], order: Order) -> Tensor:
+        log_probs = self.words(features.joined(False)).log_softmax(1)
+        return F.pad(log_probs, (0, order.messages.shape[1]), value=-torch.inf)
 
 
 class BandedSoftmax(nn.Module):
-    """First choose a common word, a band of rarer words of like frequency, or to copy; then the word.
+    """First choose a common word, a band of rarer words of like frequency, or a place in the message.
 
     Training only scores the words in the target's band, a few hundred on average, yet the distribution is
     exact. Bands are narrow in frequency, so a variable's word classes become bonuses on the first choice.
     Word vectors are tied to the decoder's embedding.
     """
 
-    def __init__(self, scheme: Scheme, embedding: Embedding, has_memory: bool, context_size: int, dropout: float) -> None:
+    def __init__(
+        self, scheme: Scheme, embedding: Embedding, has_memory: bool, context_size: int, dropout: float
+    ) -> None:
         super().__init__()
         size, words = embedding.embedding_dim, embedding.num_embeddings
-        self.edges = [0, min(_HEAD_WORDS, words)]
-        while self.edges[-1] < words:
+        self.edges = [0, min(_HEAD_WORDS, words - 1)]
+        while self.edges[-1] < words - 1:
             edge = int(self.edges[-1] * _BAND_GROWTH)
-            self.edges.append(edge if edge * 1.1 < words else words)
+            self.edges.append(edge if edge * 1.1 < words else words - 1)
+        self.edges.append(words)  # UNKNOWN is a band of its own
         self.sizes = np.diff(self.edges).tolist()
         bands = list(itertools.pairwise(self.edges[1:]))
-        self.group_names = [f"band from {start}" for start, _ in bands] + ["copy"]
-        self.stand_ins = np.array([*range(self.sizes[0]), *((start + end) // 2 for start, end in bands), 0])
-        self.class_names = [f"{v.name} {role}" for v in scheme.variables if v.has_word_classes for role in "+-"]
-        self.class_names.append("copyable")
+        self.stand_ins = np.array([*range(self.sizes[0]), *((start + end) // 2 for start, end in bands)])
+        self.band_of = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        self.choice_of = np.where(self.band_of == 0, np.arange(words), self.sizes[0] + self.band_of - 1)
+        classes = [f"{v.name} {role}" for v in scheme.variables if v.has_word_classes for role in "+-"]
+        self.row_names = {
+            "word_bias": scheme.lexicon.response_words,
+            "bands": [*(f"from {start}" for start, _ in bands[:-1]), "unknown"],
+            "bonus": [*classes, "in the message", "copyable"],
+        }
 
         self.tied = (embedding,)  # in a tuple, so that it is stored once
         self.mix = nn.Sequential(
@@ -94,14 +112,62 @@ class BandedSoftmax(nn.Module):
         )
         frequencies = _log_frequencies(scheme.lexicon)
         self.word_bias = nn.Parameter(frequencies)
-        self.groups = nn.Linear(size, len(self.group_names))
-        self.groups.bias.data = torch.tensor([*(frequencies[a:b].logsumexp(0) for a, b in bands), -3.0])
-        self.bonus = nn.Linear(size, len(self.class_names))
+        self.bands = nn.Linear(size, len(bands))
+        self.bands.bias.data = torch.stack([frequencies[start:end].logsumexp(0) for start, end in bands])
+        self.bonus = nn.Linear(size, len(classes) + 2)
         nn.init.zeros_(self.bonus.weight)
+        self.bonus.bias.data = torch.tensor([0.0] * len(classes) + [-5 / _BONUS_SCALE, 0.0])
         self.pointer = nn.Linear(context_size, size, bias=False)
 
     def prepare(self, order: Order, encoded: Tensor) -> tuple[Tensor, ...]:
-        """Per message: the pointer's keys, and the classes of the first choices and of the message's words."""
-        # A batch's table of words need not hold the vocabulary, so the stand-ins are looked up in their own.
-        first = order.with_words(self.stand_in_words).word_classes(len(order.words) + np.arange(len(self.stand_ins))[None])
-        raise NotImplementedError
+        """Per message: the pointer's keys, the classes of every first choice, and which are padding."""
+        blank = replace(order, messages=order.messages[:, :1] * 0)  # a band's stand-in is no copy
+        classes = np.concatenate([blank.word_classes(self.stand_ins[None]), order.word_classes(order.messages)], 3)
+        own = np.stack([order.messages > 0, order.words.copyable[order.messages]], 1)
+        own = np.pad(own, ((0, 0), (0, 0), (len(self.stand_ins), 0)))
+        classes = np.concatenate([classes.reshape(len(order), -1, own.shape[2]), own], 1)
+        keys = self.pointer(encoded).transpose(1, 2) * self.pointer.out_features**-0.5
+        padding = on_device((order.messages == 0) * np.float32(_EXCLUDED), self.word_bias)
+        return keys, on_device(classes * np.float32(_BONUS_SCALE), self.word_bias), padding
+
+    def _first_choice(self, features: Features, prepared: tuple[Tensor, ...], head: Tensor) -> tuple[Tensor, Tensor]:
+        keys, classes, padding = prepared
+        mixed = self.mix(features.joined(True))
+        places = features.times(mixed, keys) + padding[on_device(features.rows, padding)]
+        logits = torch.cat([F.linear(mixed, head, self.word_bias[: len(head)]), self.bands(mixed), places], 1)
+        return mixed, logits + features.times(self.bonus(mixed), classes)
+
+    def nll(self, features: Features, prepared: tuple[Tensor, ...], order: Order, targets: np.ndarray) -> Tensor:
+        """An unknown word counts as UNKNOWN only if the message does not hold it; otherwise it must be copied."""
+        vectors, biases = self.tied[0].weight.split(self.sizes), self.word_bias.split(self.sizes)
+        mixed, logits = self._first_choice(features, prepared, vectors[0])
+        first = logits.log_softmax(1)
+        ids = order.words.response_id[targets]
+        by_band = np.argsort(self.band_of[ids], kind="stable")
+        counts = np.bincount(self.band_of[ids], minlength=len(self.sizes)).tolist()
+        inputs = mixed.index_select(0, on_device(by_band, mixed)).split(counts)
+        wanted = on_device((ids - np.array(self.edges)[self.band_of[ids]])[by_band], mixed).split(counts)
+        within = [first.new_zeros(counts[0])] + [
+            F.cross_entropy(F.linear(inputs[band], vectors[band], biases[band]), wanted[band], reduction="none")
+            for band in range(1, len(counts))
+        ]
+        said = first.gather(1, on_device(self.choice_of[ids, None], first))
+        said = said - torch.cat(within).index_select(0, on_device(np.argsort(by_band), first))[:, None]
+        copies = (order.messages[features.rows] == targets[:, None]) & (targets[:, None] > 0)
+        ways = np.hstack([~(copies.any(1) & (ids != targets))[:, None], copies])
+        paths = torch.cat([said, first[:, len(self.stand_ins) :]], 1)
+        return -paths.masked_fill(on_device(~ways, paths), _EXCLUDED).logsumexp(1)
+
+    def log_probs(self, features: Features, prepared: tuple[Tensor, ...], order: Order) -> Tensor:
+        vectors, biases = self.tied[0].weight.split(self.sizes), self.word_bias.split(self.sizes)
+        mixed, logits = self._first_choice(features, prepared, vectors[0])
+        head, bands, places = logits.softmax(1).split([self.sizes[0], len(self.sizes) - 1, order.messages.shape[1]], 1)
+        within = [
+            F.linear(mixed, vectors[band], biases[band]).softmax(1).mul_(bands[:, band - 1, None])
+            for band in range(1, len(self.sizes))
+        ]
+        probs = torch.cat([head, *within, torch.zeros_like(places)], 1)
+        messages, words = order.messages, self.edges[-1]
+        first_place = (messages[:, :, None] == messages[:, None]).argmax(2)
+        columns = np.where(messages < words, messages, words + first_place)
+        return probs.scatter_add_(1, on_device(columns[features.rows], probs), places).log_()

@@ -17,14 +17,15 @@ class ExactProgress(nn.Module):
 
     def __init__(self, variables: Sequence[Variable], size: int) -> None:
         super().__init__()
-        self.row_names: list[str] = []
+        rows: list[str] = []
         self.first_rows = np.zeros(2 * len(variables), np.int64)
         groups = [[f"{v.name}={level}" for level in v.levels] for v in variables]
         groups += [[f"{v.name} needs {count}" for count in range(_MOST_NEEDED + 1)] for v in variables]
         for index, names in enumerate(groups):
-            self.first_rows[index] = len(self.row_names)
-            self.row_names += names
-        self.embedding = nn.EmbeddingBag(len(self.row_names), size, mode="sum")
+            self.first_rows[index] = len(rows)
+            rows += names
+        self.row_names = {"embedding": rows}
+        self.embedding = nn.EmbeddingBag(len(rows), size, mode="sum")
         nn.init.zeros_(self.embedding.weight)
 
     def forward(self, order: Order, rows: np.ndarray, needed: np.ndarray) -> Tensor:

@@ -11,7 +11,7 @@ from pathlib import Path
 from gtmn.errors import UserError
 
 TERMS = (
-    "Trained on the Switchboard Dialog Act corpus, labelled by Jurafsky, Shriberg and Biasca (1997). "
+    "The act tagger was trained on the Switchboard Dialog Act corpus, labelled by Jurafsky, Shriberg and Biasca (1997). "
     "CC BY-NC-SA 3.0: non-commercial use only."
 )
 
@@ -65,4 +65,4 @@ def _conversation(rows: Iterable[dict[str, str]]) -> Iterator[Utterance]:
         elif tag != "x":
             last[row["caller"]] = Utterance(row["conversation_no"], text, tag)
             utterances.append(last[row["caller"]])
-    yield from utterances
+    yield from (utterance for utterance in utterances if re.search(r"\w", utterance.text))

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from gtmn.data.records import read_lines, read_records
 from gtmn.errors import UserError
 from gtmn.lexicon import Lexicon
-from gtmn.pairs import Pairs
+from gtmn.pairs import Pairs, Words
 from gtmn.tagger import switchboard
 from gtmn.tagger.acts import ACT_NAMES
 from gtmn.tagger.classifier import Tagger
@@ -28,7 +28,7 @@ _FULL_QUESTIONS = ("yes-no-question", "wh-question", "open-question")
 _SPOKEN_ONLY = ("uh", "um")
 
 
-def _split_by_hash(key: str) -> str:
+def split_by_hash(key: str) -> str:
     return {0: "validation", 1: "test"}.get(zlib.crc32(key.encode()) % 10, "train")
 
 
@@ -42,7 +42,7 @@ def switchboard_examples(path: Path) -> dict[str, list[Example]]:
     }
     examples: dict[str, list[Example]] = {split: [] for split in SPLITS}
     for utterance in switchboard.read_switchboard(path):
-        split = listed.get(utterance.conversation, "train") if listed else _split_by_hash(utterance.conversation)
+        split = listed.get(utterance.conversation, "train") if listed else split_by_hash(utterance.conversation)
         examples[split].append((tokenize(utterance.text)[:_MAX_TOKENS], ACT_NAMES[utterance.tag]))
     return examples
 
@@ -57,7 +57,7 @@ def file_examples(path: Path, text: str, label: str) -> dict[str, list[Example]]
     are_tags = all(name in ACT_NAMES for _, name in rows if name) and any(n not in ("no", "") for _, n in rows)
     for tokens, name in rows:
         if tokens and name:
-            examples[_split_by_hash(" ".join(tokens))].append((tokens, ACT_NAMES[name] if are_tags else name))
+            examples[split_by_hash(" ".join(tokens))].append((tokens, ACT_NAMES[name] if are_tags else name))
     return examples
 
 
@@ -79,19 +79,32 @@ def as_in_chat(examples: Sequence[Example], rng: random.Random) -> list[Example]
 
 
 def as_pairs(texts: Sequence[list[str]]) -> Pairs:
-    return Pairs.of([[]] * len(texts), texts, Lexicon())
+    lexicon = Lexicon()
+    return Pairs.of([[]] * len(texts), texts, lexicon, Words.of(lexicon.response_words, lexicon))
+
+
+def labels_of(tagger: Tagger, texts: Sequence[list[str]]) -> list[str]:
+    pairs = as_pairs(texts)
+    parts = np.array_split(pairs.responses, len(texts) // 10_000 + 1)
+    return [tagger.labels[label] for part in parts for label in tagger.eval().predict(pairs.words, part)]
 
 
 def accuracy(tagger: Tagger, examples: Sequence[Example]) -> float:
-    pairs = as_pairs([tokens for tokens, _ in examples])
-    predicted = np.array(tagger.labels)[tagger.eval().predict(pairs.words, pairs.responses)]
-    return float(np.mean(predicted == np.array([label for _, label in examples])))
+    predicted = labels_of(tagger, [tokens for tokens, _ in examples])
+    return float(np.mean([guess == label for guess, (_, label) in zip(predicted, examples, strict=True)]))
 
 
 def train_tagger(
-    examples: dict[str, list[Example]], terms: str, epochs: int = 8, say: Callable[[str], None] = print
+    examples: dict[str, list[Example]],
+    terms: str,
+    epochs: int,
+    say: Callable[[str], None],
+    extra: Sequence[Example] = (),
 ) -> Tagger:
-    """The running average of the weights at the epoch with the best validation accuracy."""
+    """The running average of the weights at the epoch with the best validation accuracy.
+
+    `extra` examples are trained on as they are.
+    """
     labels = sorted({label for _, label in examples["train"]})
     if not 2 <= len(labels) <= _MAX_LABELS or not all(examples.values()):
         sizes = ", ".join(f"{len(examples[split])} {split}" for split in SPLITS)
@@ -105,6 +118,7 @@ def train_tagger(
     best, best_accuracy = tagger, -1.0
     for epoch in range(1, epochs + 1):
         seen = as_in_chat(examples["train"] * max(1, 10_000 // len(examples["train"])), rng)
+        seen += extra
         rng.shuffle(seen)
         pairs = as_pairs([tokens for tokens, _ in seen])
         targets = torch.from_numpy(np.searchsorted(labels, [label for _, label in seen]))

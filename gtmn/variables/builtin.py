@@ -131,9 +131,10 @@ class CopyRatio(Real):
         return self._copies(pairs)[:, -1] == self._ordered(order, np.where(planned > 0, planned, pairs.lengths))
 
     def word_classes(self, order: Order, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows, columns = np.nonzero(order.copy_sources)
         copies = np.zeros((len(order), words.shape[1]), bool)
-        np.logical_or.at(copies, rows, np.broadcast_to(words, copies.shape)[rows] == order.messages[rows, columns, None])
+        words = np.broadcast_to(words, copies.shape)
+        for row, column in zip(*np.nonzero(order.copy_sources), strict=True):
+            copies[row] |= words[row] == order.messages[row, column]
         goal = order.goal(self)[:, None]
         return copies & (goal > 0), copies & (goal == 0)
 

@@ -25,9 +25,12 @@ class Order:
     def __getitem__(self, rows: np.ndarray | slice) -> "Order":
         taken = replace(self, messages=self.messages[rows], goals=self.goals[rows])
         for name in ("copy_sources", "usable_copies"):  # costly, and the same for a row wherever it goes
-            if name in vars(self):
-                vars(taken)[name] = vars(self)[name][rows]
+            vars(taken)[name] = getattr(self, name)[rows]
         return taken
+
+    def trimmed(self) -> "Order":
+        """Without the padding that only other messages needed."""
+        return replace(self, messages=self.messages[:, : np.count_nonzero(self.messages, axis=1).max()])
 
     def goal(self, variable: Variable) -> np.ndarray:
         return self.goals[:, self.variables.index(variable)]
@@ -35,7 +38,9 @@ class Order:
     def with_goal(self, variable: Variable, goal: np.ndarray) -> "Order":
         goals = self.goals.copy()
         goals[:, self.variables.index(variable)] = goal
-        return replace(self, goals=goals)
+        changed = replace(self, goals=goals)
+        vars(changed)["copy_sources"] = self.copy_sources
+        return changed
 
     def pairs(self, responses: np.ndarray) -> Pairs:
         return Pairs(self.words, self.messages, responses)

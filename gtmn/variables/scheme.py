@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import cached_property
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 from gtmn.config import VariableConfig
 from gtmn.errors import UserError
 from gtmn.lexicon import Lexicon
-from gtmn.pairs import Pairs
+from gtmn.pairs import Pairs, Words
 from gtmn.tagger.classifier import Tagger
 from gtmn.text import tokenize
 from gtmn.variables.base import Value, Variable
@@ -69,6 +70,13 @@ class Scheme:
         for variable in self.variables:
             variable.restore(states[variable.name])
 
+    @cached_property
+    def vocabulary(self) -> Words:
+        return Words.of(self.lexicon.response_words, self.lexicon)
+
+    def pairs(self, messages: Sequence[Sequence[str]], responses: Sequence[Sequence[str]]) -> Pairs:
+        return Pairs.of(messages, responses, self.lexicon, self.vocabulary)
+
     def order(self, pairs: Pairs, goals: np.ndarray) -> Order:
         return Order(self.variables, pairs.words, pairs.messages, goals, self.max_tokens)
 
@@ -80,12 +88,12 @@ class Scheme:
         return {v.name: v.parse(controls[v.name]) for v in self.variables if controls.get(v.name) is not None}
 
     def measure(self, pairs: Pairs) -> list[MetaWord]:
-        columns = {v.name: v.measure_all(pairs) if v.measurable else None for v in self.variables}
-        return [{name: values and values[row] for name, values in columns.items()} for row in range(len(pairs))]  # type: ignore[misc]
+        columns = {v.name: v.measure_all(pairs) if v.measurable else [None] * len(pairs) for v in self.variables}
+        return [{name: values[row] for name, values in columns.items()} for row in range(len(pairs))]
 
     def annotate(self, messages: Sequence[str], responses: Sequence[str]) -> list[MetaWord]:
         """The meta-words of raw text."""
-        return self.measure(Pairs.of(list(map(tokenize, messages)), list(map(tokenize, responses)), self.lexicon))
+        return self.measure(self.pairs(list(map(tokenize, messages)), list(map(tokenize, responses))))
 
     def save(self, folder: Path) -> None:
         configs = []

@@ -1,0 +1,173 @@
+"""The training loop, for every network, alone or as one of several DDP workers."""
+
+import ctypes
+import json
+import math
+import platform
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch import distributed as dist
+from torch.nn.parallel import DistributedDataParallel
+
+from gtmn.config import TrainingConfig
+from gtmn.data.split import Split
+from gtmn.errors import UserError
+
+Metrics = dict[str, float]
+_WARMUP_SHARE = 0.04
+
+
+def rank_and_workers() -> tuple[int, int]:
+    return (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+
+
+def summed_over_workers(values: Tensor) -> list[float]:
+    if dist.is_initialized():
+        dist.all_reduce(values)
+    return values.tolist()
+
+
+def keep_freed_memory() -> None:
+    """glibc returns each large tensor to the kernel when it is freed, and the next step faults it back in."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
+
+
+@torch.no_grad()
+def perplexity(network: nn.Module, split: Split, batch_size: int = 128) -> float:
+    """Over the whole split, shared among the workers. For a generator: per token, END included."""
+    rank, workers = rank_and_workers()
+    totals = torch.zeros(2, dtype=torch.float64, device=next(network.parameters()).device)
+    network.eval()
+    for number, rows in enumerate(split.in_batches(np.arange(len(split)), batch_size)):
+        if number % workers == rank:
+            torch.manual_seed(number)  # the joint predictor hides variables at random
+            loss = network(split.batch(rows))
+            totals[0] += loss.nll
+            totals[1] += loss.events
+    nll, events = summed_over_workers(totals)
+    return math.exp(min(nll / events, 700))
+
+
+class Trainer:
+    def __init__(self, network: nn.Module, config: TrainingConfig, device: torch.device) -> None:
+        self.network = network.to(device)
+        self.config = config
+        self.device = device
+        self.rank, self.workers = rank_and_workers()
+        self.parallel = DistributedDataParallel(network, broadcast_buffers=False) if self.workers > 1 else network
+        self.optimizer = _optimizer(network, config)
+        self.dtype = _precision(config, device)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
+        self.history: list[Metrics] = []
+        self.best_weights: dict[str, Tensor] = {}
+
+    @property
+    def best(self) -> Metrics:
+        return min(self.history, key=lambda metrics: metrics["perplexity"])
+
+    @property
+    def finished(self) -> bool:
+        epochs = len(self.history)
+        return epochs >= self.config.epochs or (epochs > 0 and epochs - self.best["epoch"] >= self.config.patience)
+
+    def backward(self, split: Split, rows: np.ndarray) -> Tensor:
+        """Leave the gradient of the global batch's mean loss. Returns this worker's NLL, events, regulariser."""
+        own = rows[self.rank :: self.workers]
+        weight = min(len(own), 1)  # a worker with no rows must still take part in the all-reduce
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            loss = self.parallel(split.batch(own if weight else rows[:1]))
+        self.optimizer.zero_grad()
+        self.scaler.scale(loss.objective * (weight * self.workers / len(rows))).backward()  # DDP averages
+        self.scaler.unscale_(self.optimizer)
+        return weight * torch.stack([loss.nll, torch.full_like(loss.nll, loss.events), loss.regulariser]).detach()
+
+    def epochs(
+        self,
+        train: Split,
+        validation: Split,
+        assess: Callable[[], Metrics] = dict,
+        on_step: Callable[[float], None] = lambda share: None,
+    ) -> Iterator[Metrics]:
+        """Train until `finished`, yielding after each epoch. `on_step` gets the share of all epochs done."""
+        config = self.config
+        while not self.finished:
+            epoch, started = len(self.history), time.perf_counter()
+            batches = train.epoch(config.batch_size, config.min_steps, config.seed, epoch)
+            totals = torch.zeros(3, dtype=torch.float64, device=self.device)
+            self.network.train()
+            for step, rows in enumerate(batches):
+                share = (epoch + (step + 0.5) / len(batches)) / config.epochs
+                if config.optimizer == "adamw":
+                    rate = config.learning_rate * min(share / _WARMUP_SHARE, (1 - share) / (1 - _WARMUP_SHARE))
+                    for group in self.optimizer.param_groups:
+                        group["lr"] = rate
+                torch.manual_seed(hash((config.seed, epoch, step, self.rank)) % 2**63)
+                totals += self.backward(train, rows)
+                nn.utils.clip_grad_norm_(self.network.parameters(), config.clip_norm)
+                self.scaler.step(self.optimizer)
+                self.scaler.update()
+                on_step(share)
+            nll, events, regulariser = summed_over_workers(totals)
+            if not math.isfinite(nll):
+                raise UserError(f"training diverged in epoch {epoch + 1}; lower training.learning_rate")
+            metrics = {
+                "epoch": epoch + 1,
+                "train_nll": nll / events,
+                "train_regulariser": regulariser / sum(map(len, batches)),
+                "tokens_per_second": events / (time.perf_counter() - started),
+                "perplexity": perplexity(self.network, validation, config.batch_size),
+            }
+            self.history.append(metrics | assess())
+            if self.best is self.history[-1]:
+                self.best_weights = {k: w.detach().cpu().clone() for k, w in self.network.state_dict().items()}
+            yield self.history[-1]
+
+    def save(self, folder: Path) -> None:
+        """Everything needed to carry on. The schedule, data order and dropout follow from the epoch."""
+        moments = self.optimizer.state_dict()["state"]
+        flat = {f"{index}.{name}": value for index, state in moments.items() for name, value in state.items()}
+        save_file(flat, folder / "optimizer.safetensors")
+        # cuDNN keeps a GRU's weights in one buffer, and safetensors refuses tensors that share one.
+        save_file({k: w.clone() for k, w in self.network.state_dict().items()}, folder / "last.safetensors")
+        save_file(self.best_weights, folder / "best.safetensors")
+        (folder / "trainer.json").write_text(json.dumps({"history": self.history, "scaler": self.scaler.state_dict()}))
+
+    def restore(self, folder: Path) -> None:
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key, value in load_file(folder / "optimizer.safetensors").items():
+            index, name = key.split(".")
+            moments.setdefault(int(index), {})[name] = value
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        self.network.load_state_dict(load_file(folder / "last.safetensors"))
+        self.best_weights, self.history = read_checkpoint(folder)
+        self.scaler.load_state_dict(json.loads((folder / "trainer.json").read_text())["scaler"])
+
+
+def read_checkpoint(folder: Path) -> tuple[dict[str, Tensor], list[Metrics]]:
+    """The best epoch's weights, and every epoch's metrics."""
+    return load_file(folder / "best.safetensors"), json.loads((folder / "trainer.json").read_text())["history"]
+
+
+def _optimizer(network: nn.Module, config: TrainingConfig) -> torch.optim.Optimizer:
+    groups = [
+        {"params": [p for p in network.parameters() if p.ndim > 1], "weight_decay": config.weight_decay},
+        {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0.0},
+    ]
+    if config.optimizer == "adadelta":
+        return torch.optim.Adadelta(groups, config.learning_rate, rho=0.95, eps=1e-6)  # Zeiler's constants
+    return torch.optim.AdamW(groups, config.learning_rate, betas=(0.9, 0.98), fused=True)
+
+
+def _precision(config: TrainingConfig, device: torch.device) -> torch.dtype:
+    if config.precision == "auto" and device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if config.precision == "bf16" else torch.float32
