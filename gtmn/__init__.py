@@ -21,4 +21,5 @@ def load(model: str | Path | None = None, device: str | None = None) -> "Respond
     from gtmn.locate import model_folder
     from gtmn.responder import Responder
 
-    return Responder.open(model_folder(model), device)
+    with model_folder(model) as folder:
+        return Responder.open(folder, device)

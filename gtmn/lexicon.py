@@ -64,7 +64,11 @@ class Lexicon:
         for spelling in _ranked(counts.spellings):
             spellings.setdefault(spelling.lower(), spelling)
         return cls(
-            message_words=[END, *vocabulary(counts.in_messages, counts.in_messages, base.message_words), UNKNOWN],
+            message_words=[
+                END,
+                *vocabulary(counts.in_messages, counts.in_messages, base.message_words),
+                UNKNOWN,
+            ],
             response_words=[END, *said, UNKNOWN],
             responses_with={word: responses_with[word] for word in counted},
             frequent=base.frequent or _ranked(counts.in_messages + counts.in_responses)[:frequent],

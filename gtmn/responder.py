@@ -65,7 +65,12 @@ class Responder:
         return {v.name: {"description": v.description, **v.schema()} for v in self.scheme.variables}
 
     def respond(
-        self, message: str, controls: Controls | None = None, n: int = 1, seed: int | None = None, **decoding: Any
+        self,
+        message: str,
+        controls: Controls | None = None,
+        n: int = 1,
+        seed: int | None = None,
+        **decoding: Any,
     ) -> Result:
         """`decoding` takes the fields of `gtmn.config.Decoding`. Raises UserError if the order is refused."""
         (answer,) = self.answer([_request(message, controls, n, seed, decoding)])
@@ -98,7 +103,9 @@ class Responder:
         for message, request in zip(messages, requests, strict=True):
             answer = next(answers) if isinstance(request, Request) else request
             error = {} if isinstance(answer, EmptyMessage) else {"error": str(answer)}
-            results.append(answer if isinstance(answer, dict) else {"message": message, "responses": []} | error)
+            results.append(
+                answer if isinstance(answer, dict) else {"message": message, "responses": []} | error
+            )
         return results
 
     def answer(self, requests: Sequence[Request]) -> list[Result | UserError]:
@@ -115,7 +122,9 @@ class Responder:
                 for index, refusal in zip(indices, refusals, strict=True):
                     answers[index] = refusal or answers[index]
                 if accepted := [index for index in indices if isinstance(answers[index], _Job)]:
-                    for index, result in zip(accepted, self._run([answers[i] for i in accepted]), strict=True):
+                    for index, result in zip(
+                        accepted, self._run([answers[i] for i in accepted]), strict=True
+                    ):
                         answers[index] = result
         return answers
 
@@ -156,7 +165,9 @@ class Responder:
             for job, picks in zip(jobs, decoded, strict=True)
         ]
 
-    def _describe(self, said: list[tuple[_Job, int, Hypothesis]], order: Order, options: Decoding) -> list[Result]:
+    def _describe(
+        self, said: list[tuple[_Job, int, Hypothesis]], order: Order, options: Decoding
+    ) -> list[Result]:
         scheme = self.scheme
         order = order[np.array([row for _, row, _ in said])]
         texts = [self._spell(job, order.words.text[list(pick.words)]) for job, _, pick in said]
@@ -180,7 +191,9 @@ class Responder:
         if options.explain:
             traces = self.model.generator.goal_distances(Batch(order, pad(pick.words for _, _, pick in said)))
             for response, trace in zip(responses, traces, strict=True):
-                response["distances"] = dict(zip(scheme.names, trace.T.astype(float).round(4).tolist(), strict=True))
+                response["distances"] = dict(
+                    zip(scheme.names, trace.T.astype(float).round(4).tolist(), strict=True)
+                )
         return responses
 
     def _spell(self, job: _Job, words: Sequence[str]) -> str:
@@ -198,7 +211,9 @@ class Responder:
 
 def _request(message: str, controls: Any, n: int, seed: int | None, decoding: dict[str, Any]) -> Request:
     if isinstance(controls, Mapping):  # values often come out of an array or a data frame
-        controls = {name: value.item() if isinstance(value, np.generic) else value for name, value in controls.items()}
+        controls = {
+            name: value.item() if isinstance(value, np.generic) else value for name, value in controls.items()
+        }
     return Request.checked({"message": message, "controls": controls or {}, "n": n, "seed": seed} | decoding)
 
 

@@ -57,27 +57,31 @@ def perplexity(network: nn.Module, split: Split, batch_size: int = 128) -> float
     return math.exp(min(nll / events, 700))
 
 
+def best_epoch(history: list[Metrics]) -> Metrics:
+    return min(history, key=lambda metrics: metrics["perplexity"])
+
+
+def is_finished(history: list[Metrics], config: TrainingConfig) -> bool:
+    epochs = len(history)
+    return epochs >= config.epochs or (
+        epochs > 0 and epochs - best_epoch(history)["epoch"] >= config.patience
+    )
+
+
 class Trainer:
     def __init__(self, network: nn.Module, config: TrainingConfig, device: torch.device) -> None:
         self.network = network.to(device)
         self.config = config
         self.device = device
         self.rank, self.workers = rank_and_workers()
-        self.parallel = DistributedDataParallel(network, broadcast_buffers=False) if self.workers > 1 else network
+        self.parallel = (
+            DistributedDataParallel(network, broadcast_buffers=False) if self.workers > 1 else network
+        )
         self.optimizer = _optimizer(network, config)
         self.dtype = _precision(config, device)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.history: list[Metrics] = []
         self.best_weights: dict[str, Tensor] = {}
-
-    @property
-    def best(self) -> Metrics:
-        return min(self.history, key=lambda metrics: metrics["perplexity"])
-
-    @property
-    def finished(self) -> bool:
-        epochs = len(self.history)
-        return epochs >= self.config.epochs or (epochs > 0 and epochs - self.best["epoch"] >= self.config.patience)
 
     def backward(self, split: Split, rows: np.ndarray) -> Tensor:
         """Leave the gradient of the global batch's mean loss. Returns this worker's NLL, events, regulariser."""
@@ -88,7 +92,10 @@ class Trainer:
         self.optimizer.zero_grad()
         self.scaler.scale(loss.objective * (weight * self.workers / len(rows))).backward()  # DDP averages
         self.scaler.unscale_(self.optimizer)
-        return weight * torch.stack([loss.nll, torch.full_like(loss.nll, loss.events), loss.regulariser]).detach()
+        return (
+            weight
+            * torch.stack([loss.nll, torch.full_like(loss.nll, loss.events), loss.regulariser]).detach()
+        )
 
     def epochs(
         self,
@@ -97,9 +104,9 @@ class Trainer:
         assess: Callable[[], Metrics] = dict,
         on_step: Callable[[float], None] = lambda share: None,
     ) -> Iterator[Metrics]:
-        """Train until `finished`, yielding after each epoch. `on_step` gets the share of all epochs done."""
+        """Train until `is_finished`, yielding after each epoch. `on_step` gets the share of all epochs done."""
         config = self.config
-        while not self.finished:
+        while not is_finished(self.history, config):
             epoch, started = len(self.history), time.perf_counter()
             batches = train.epoch(config.batch_size, config.min_steps, config.seed, epoch)
             totals = torch.zeros(3, dtype=torch.float64, device=self.device)
@@ -107,7 +114,9 @@ class Trainer:
             for step, rows in enumerate(batches):
                 share = (epoch + (step + 0.5) / len(batches)) / config.epochs
                 if config.optimizer == "adamw":
-                    rate = config.learning_rate * min(share / _WARMUP_SHARE, (1 - share) / (1 - _WARMUP_SHARE))
+                    rate = config.learning_rate * min(
+                        share / _WARMUP_SHARE, (1 - share) / (1 - _WARMUP_SHARE)
+                    )
                     for group in self.optimizer.param_groups:
                         group["lr"] = rate
                 torch.manual_seed(hash((config.seed, epoch, step, self.rank)) % 2**63)
@@ -127,8 +136,10 @@ class Trainer:
                 "perplexity": perplexity(self.network, validation, config.batch_size),
             }
             self.history.append(metrics | assess())
-            if self.best is self.history[-1]:
-                self.best_weights = {k: w.detach().cpu().clone() for k, w in self.network.state_dict().items()}
+            if best_epoch(self.history) is self.history[-1]:
+                self.best_weights = {
+                    k: w.detach().cpu().clone() for k, w in self.network.state_dict().items()
+                }
             yield self.history[-1]
 
     def save(self, folder: Path) -> None:
@@ -139,7 +150,9 @@ class Trainer:
         # cuDNN keeps a GRU's weights in one buffer, and safetensors refuses tensors that share one.
         save_file({k: w.clone() for k, w in self.network.state_dict().items()}, folder / "last.safetensors")
         save_file(self.best_weights, folder / "best.safetensors")
-        (folder / "trainer.json").write_text(json.dumps({"history": self.history, "scaler": self.scaler.state_dict()}))
+        (folder / "trainer.json").write_text(
+            json.dumps({"history": self.history, "scaler": self.scaler.state_dict()})
+        )
 
     def restore(self, folder: Path) -> None:
         moments: dict[int, dict[str, Tensor]] = {}
@@ -148,13 +161,16 @@ class Trainer:
             moments.setdefault(int(index), {})[name] = value
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
         self.network.load_state_dict(load_file(folder / "last.safetensors"))
-        self.best_weights, self.history = read_checkpoint(folder)
+        self.best_weights, self.history = read_best_weights(folder), read_history(folder)
         self.scaler.load_state_dict(json.loads((folder / "trainer.json").read_text())["scaler"])
 
 
-def read_checkpoint(folder: Path) -> tuple[dict[str, Tensor], list[Metrics]]:
-    """The best epoch's weights, and every epoch's metrics."""
-    return load_file(folder / "best.safetensors"), json.loads((folder / "trainer.json").read_text())["history"]
+def read_best_weights(folder: Path) -> dict[str, Tensor]:
+    return load_file(folder / "best.safetensors")
+
+
+def read_history(folder: Path) -> list[Metrics]:
+    return json.loads((folder / "trainer.json").read_text())["history"]
 
 
 def _optimizer(network: nn.Module, config: TrainingConfig) -> torch.optim.Optimizer:

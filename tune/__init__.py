@@ -1,0 +1,1 @@
+"""The lambda sweep and the choice of the champion."""

@@ -1,6 +1,7 @@
 """Finding a corpus's files and reading raw pairs from them."""
 
 import glob
+import hashlib
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -28,7 +29,9 @@ def find_files(patterns: Sequence[str]) -> list[Path]:
         else:
             found = [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
         if not (found := [file.absolute() for file in found if file.is_file()]):
-            raise UserError(f"{pattern}: no {'CSV, TSV or JSON lines file in it' if path.is_dir() else 'such file'}")
+            raise UserError(
+                f"{pattern}: no {'CSV, TSV or JSON lines file in it' if path.is_dir() else 'such file'}"
+            )
         files += sorted(found)
     return list(dict.fromkeys(files))
 
@@ -36,12 +39,19 @@ def find_files(patterns: Sequence[str]) -> list[Path]:
 def sources(config: Config) -> list[tuple[Path, str]]:
     """Each file with its split. Pairs in `train` files are split by hash where no files are given."""
     data = config.data
-    held_out = [(file, split) for split in ("validation", "test") for file in find_files(getattr(data, split))]
+    held_out = [
+        (file, split) for split in ("validation", "test") for file in find_files(getattr(data, split))
+    ]
     files = find_files(data.paths) if data.paths else [BUILT_IN]
     training = [(file, "train") for file in files if file not in dict(held_out)]
     if not training:
         raise UserError("every file in data.paths is also a validation or test file")
     return training + held_out
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def columns(config: Config) -> Columns:
@@ -73,4 +83,6 @@ def _built_in_pairs() -> Iterator[Record]:
 
 def _one_turn(bubbles: list[str]) -> str:
     """Sending a chat bubble ends a sentence, with or without a full stop."""
-    return " ".join([bubble + "." if bubble[-1:].isalnum() else bubble for bubble in bubbles[:-1]] + bubbles[-1:])
+    return " ".join(
+        [bubble + "." if bubble[-1:].isalnum() else bubble for bubble in bubbles[:-1]] + bubbles[-1:]
+    )

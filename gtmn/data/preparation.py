@@ -26,7 +26,7 @@ from gtmn.variables.base import Real, Value
 from gtmn.variables.scheme import Scheme
 
 RULES = ("unreadable", "empty", "missing_value", "too_long", "duplicate", "too_many_responses")
-_BATCH = 20_000
+BATCH = 20_000
 _MAX_CHARACTERS_A_WORD = 200  # generous, for links; longer texts are dropped before any pattern sees them
 
 
@@ -34,8 +34,10 @@ def read_batches(path: Path, split_name: str, config: Config) -> Iterator[pa.Tab
     """Raw pairs. Columns of the corpus travel as `_name`, out of the way of the bookkeeping columns."""
     wanted = corpus.columns(config)
     records = corpus.read_pairs(path, wanted)
-    while batch := list(itertools.islice(records, _BATCH)):
-        columns = {f"_{name}": [_encodable(record.fields.get(name, "")) for record in batch] for name in wanted}
+    while batch := list(itertools.islice(records, BATCH)):
+        columns = {
+            f"_{name}": [_encodable(record.fields.get(name, "")) for record in batch] for name in wanted
+        }
         for variable in config.variables:
             if variable.column:
                 cells = zip(columns[f"_{variable.name}"], batch, strict=True)
@@ -45,8 +47,12 @@ def read_batches(path: Path, split_name: str, config: Config) -> Iterator[pa.Tab
                     else cell.strip().lower()
                     for cell, record in cells
                 ]
-        problems = [f"{path}, line {record.line}: {record.problem}" if record.problem else "" for record in batch]
-        yield pa.table(columns | {"problem": list(map(_encodable, problems)), "split": [split_name] * len(batch)})
+        problems = [
+            f"{path}, line {record.line}: {record.problem}" if record.problem else "" for record in batch
+        ]
+        yield pa.table(
+            columns | {"problem": list(map(_encodable, problems)), "split": [split_name] * len(batch)}
+        )
 
 
 def _encodable(text: str) -> str:
@@ -83,9 +89,17 @@ def tokenize_batch(batch: pa.Table, data: DataConfig, buckets: int) -> pa.Table:
         rows.append(("", message, spelled.lower(), spelled, int.from_bytes(digest, "little") >> 1))
     dropped, messages, responses, spellings, hashes = map(list, zip(*rows, strict=True))
     table = {name: batch[name] for name in ("problem", "split", *extras)}
-    table |= {"dropped": dropped, "message": messages, "response": responses, "spelled": spellings, "hash": hashes}
+    table |= {
+        "dropped": dropped,
+        "message": messages,
+        "response": responses,
+        "spelled": spellings,
+        "hash": hashes,
+    }
     # Dropped pairs are only counted, so any bucket will do for them; spread them evenly.
-    places = np.where(np.array(hashes) > 0, (np.array(hashes) >> 40) * buckets >> 23, np.arange(len(rows)) % buckets)
+    places = np.where(
+        np.array(hashes) > 0, (np.array(hashes) >> 40) * buckets >> 23, np.arange(len(rows)) % buckets
+    )
     return pa.table(table | {"bucket": places})
 
 
@@ -106,7 +120,10 @@ def assign_splits(pairs: pd.DataFrame, data: DataConfig, total: int) -> pd.DataF
     share = min(data.held_out, max(0.05 * total, min(0.15 * total, 50))) / total
     draw = (pairs["hash"] & 0xFFFFFFFF) / 2**32
     splits = pairs["split"]
-    for name, own, chosen in (("validation", data.validation, draw < share), ("test", data.test, draw >= 1 - share)):
+    for name, own, chosen in (
+        ("validation", data.validation, draw < share),
+        ("test", data.test, draw >= 1 - share),
+    ):
         if not own:
             splits = splits.mask(chosen & (splits == "train"), name)
     return pairs.assign(split=splits)
@@ -114,7 +131,9 @@ def assign_splits(pairs: pd.DataFrame, data: DataConfig, total: int) -> pd.DataF
 
 def count_words(pairs: pd.DataFrame) -> WordCounts:
     def tokens(column: str) -> tuple[pa.Array, pa.Array]:
-        lists = pc.split_pattern(pa.chunked_array(pa.array(pairs[column], pa.large_string())).combine_chunks(), " ")
+        lists = pc.split_pattern(
+            pa.chunked_array(pa.array(pairs[column], pa.large_string())).combine_chunks(), " "
+        )
         return lists.flatten(), lists.value_parent_indices()
 
     def counted(words: pa.Array) -> Counter[str]:
@@ -139,7 +158,7 @@ def annotate(pairs: pd.DataFrame, scheme: Scheme) -> pd.DataFrame:
     """`message`, `response` and one column a variable (section 6.2)."""
     annotated = pairs[["message", "response"]].reset_index(drop=True)
     texts = Texts.of(pa.Table.from_pandas(annotated), scheme.lexicon)
-    batches = [texts.pairs(rows) for rows in np.array_split(np.arange(len(pairs)), len(pairs) // _BATCH + 1)]
+    batches = [texts.pairs(rows) for rows in np.array_split(np.arange(len(pairs)), len(pairs) // BATCH + 1)]
     for config, variable in zip(scheme.configs, scheme.variables, strict=True):
         if config.column:
             values = pairs[f"_{config.name}"].astype(float if config.kind == "numeric" else str).to_numpy()

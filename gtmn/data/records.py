@@ -28,6 +28,7 @@ class Record:
     line: int
     fields: dict[str, str]
     problem: str | None = None  # why the line could not be read
+    json: str | None = None  # the whole line, in a JSON lines file
 
 
 def format_of(path: Path) -> str | None:
@@ -36,11 +37,11 @@ def format_of(path: Path) -> str | None:
     return suffix if suffix in _JSON + _DELIMITED else None
 
 
-def read_lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path, newline: str = "") -> Iterator[str]:
     """The lines of a UTF-8 file, plain or compressed, with their ends. `-` is standard input."""
     try:
         stream = sys.stdin.buffer if str(path) == "-" else pa.input_stream(str(path), buffer_size=1 << 16)
-        with io.TextIOWrapper(stream, encoding="utf-8-sig", newline="") as file:
+        with io.TextIOWrapper(stream, encoding="utf-8-sig", newline=newline) as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
                 if len(line) > MAX_LINE_CHARACTERS:
                     raise UserError(f"{path}, line {number}: longer than {MAX_LINE_CHARACTERS:,} characters")
@@ -55,7 +56,9 @@ def read_records(path: Path, columns: Columns) -> Iterator[Record]:
     """Yield every record, broken ones marked. A file that is empty or more than a fifth broken is refused."""
     suffix = ".jsonl" if str(path) == "-" else format_of(path)
     if suffix is None:
-        raise UserError(f"{path}: unknown file type; use {', '.join(_JSON + _DELIMITED)}, plain or compressed")
+        raise UserError(
+            f"{path}: unknown file type; use {', '.join(_JSON + _DELIMITED)}, plain or compressed"
+        )
     reader = _json_records if suffix in _JSON else _delimited_records
     total, broken, first_problem = 0, 0, ""
     for record in reader(path, columns):
@@ -114,7 +117,9 @@ def _json_records(path: Path, columns: Columns) -> Iterator[Record]:
                 keys, found = list(record), _find(record, columns)
             if len(found) < len(columns):
                 raise UserError(_missing(keys, columns))
-            yield Record(number, {field: _as_text(key, record[key]) for field, key in found.items()})
+            yield Record(
+                number, {field: _as_text(key, record[key]) for field, key in found.items()}, json=line
+            )
         except UserError as error:
             yield Record(number, {}, str(error))
 
@@ -152,7 +157,9 @@ def _header(path: Path, lines: Iterator[str], columns: Columns) -> tuple[int, st
     raise UserError(f"{path}: {_missing(widest, columns)}")
 
 
-def _quoted_rows(path: Path, lines: Iterator[str], delimiter: str, above: int) -> Iterator[tuple[int, list[str]]]:
+def _quoted_rows(
+    path: Path, lines: Iterator[str], delimiter: str, above: int
+) -> Iterator[tuple[int, list[str]]]:
     # Strict, because a lenient reader lets one unclosed quote swallow the rows below it unnoticed.
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     start = 1

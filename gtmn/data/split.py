@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,9 @@ from gtmn.lexicon import Lexicon
 from gtmn.pairs import Pairs, Words
 from gtmn.variables.order import Order
 from gtmn.variables.scheme import Scheme
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SPLITS = ("train", "validation", "test")
 _POOL_BATCHES = 50
@@ -33,7 +37,9 @@ class Texts:
             for start in range(0, len(table), 200_000):
                 tokens = pc.split_pattern(table[column].slice(start, 200_000).combine_chunks(), " ")
                 encoded = tokens.flatten().dictionary_encode()
-                own = np.array([rows.setdefault(word, len(rows)) for word in encoded.dictionary.to_pylist()], np.int32)
+                own = np.array(
+                    [rows.setdefault(word, len(rows)) for word in encoded.dictionary.to_pylist()], np.int32
+                )
                 flat.append(own[encoded.indices.to_numpy()])
                 lengths.append(tokens.value_lengths().to_numpy())
         length = np.concatenate(lengths, dtype=np.int64)
@@ -59,6 +65,10 @@ class Batch:
         return len(self.responses)
 
 
+def read_split(prepared: Path, name: str) -> pa.Table:
+    return pa.concat_tables(map(pq.read_table, sorted((prepared / name).glob("*.parquet"))))
+
+
 class Split:
     def __init__(self, table: pa.Table, scheme: Scheme) -> None:
         self.scheme = scheme
@@ -67,11 +77,17 @@ class Split:
         for index, variable in enumerate(scheme.variables):
             values = table[variable.name].combine_chunks().dictionary_encode()
             # A held-out pair may have a label that training never saw; it gets the first.
-            self.goals[:, index] = np.nan_to_num(variable.goals(values.dictionary.to_pylist()))[values.indices]
+            self.goals[:, index] = np.nan_to_num(variable.goals(values.dictionary.to_pylist()))[
+                values.indices
+            ]
 
     @classmethod
     def load(cls, prepared: Path, name: str, scheme: Scheme) -> "Split":
-        return cls(pa.concat_tables(map(pq.read_table, sorted((prepared / name).glob("*.parquet")))), scheme)
+        return cls(read_split(prepared, name), scheme)
+
+    @classmethod
+    def of(cls, annotated: "pd.DataFrame", scheme: Scheme) -> "Split":
+        return cls(pa.Table.from_pandas(annotated), scheme)
 
     def __len__(self) -> int:
         return len(self.goals)

@@ -35,10 +35,16 @@ class Columns:
         bias = np.where(banned[words], np.float32(-np.inf), np.float32(0))
         serves = np.zeros((len(order), 0, words.shape[1]), bool)
         if options.steer:
-            classes = np.concatenate([order.word_classes(words[:1, :vocabulary]), order.word_classes(order.messages)], 3)
+            classes = np.concatenate(
+                [order.word_classes(words[:1, :vocabulary]), order.word_classes(order.messages)], 3
+            )
             serves = classes[:, :, 0]
             bias -= np.float32(MISS) * classes[:, :, 1].any(1)
-        return cls(words, on_device(bias, like), on_device(np.where(serves, np.float32(0), np.float32(-np.inf)), like))
+        return cls(
+            words,
+            on_device(bias, like),
+            on_device(np.where(serves, np.float32(0), np.float32(-np.inf)), like),
+        )
 
     def __getitem__(self, rows: np.ndarray) -> "Columns":
         return Columns(self.words[rows], self.bias[rows], self.serves[rows])
@@ -67,7 +73,9 @@ class Columns:
         return guide.gather(2, columns).masked_fill(twice, -torch.inf), columns
 
 
-def with_noise(guide: Tensor, options: Decoding, rngs: Sequence[np.random.Generator], widths: np.ndarray) -> Tensor:
+def with_noise(
+    guide: Tensor, options: Decoding, rngs: Sequence[np.random.Generator], widths: np.ndarray
+) -> Tensor:
     """[B, 1, V + S] Values whose maximum is a sample (the Gumbel-max trick).
 
     A row draws noise for its own `widths` columns only, so that its batch mates do not change it.

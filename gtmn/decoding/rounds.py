@@ -37,7 +37,9 @@ def decode(
         pending = pending[np.argsort(np.count_nonzero(order.messages[pending], axis=1), kind="stable")]
         for rows in np.array_split(pending, -(-len(pending) // max(1, _HYPOTHESES_AT_ONCE // beam))):
             own_rngs = [rngs[row] for row in rows] if options.samples else []
-            for row, more in zip(rows, search(network, order[rows].trimmed(), options, beam, keep, own_rngs), strict=True):
+            for row, more in zip(
+                rows, search(network, order[rows].trimmed(), options, beam, keep, own_rngs), strict=True
+            ):
                 found[row] = sorted(found[row] + more, key=lambda hypothesis: -hypothesis.key)
         picks = [_pick(found, rows, count) for rows, count in zip(spans, counts, strict=True)]
         again = [

@@ -66,7 +66,9 @@ def search(
         keys = (fluent - costs).reshape(len(live), -1)
 
         width = min(beam, keys.shape[1])
-        finishing = np.flatnonzero(ended & np.isfinite(totals) & (keys >= np.sort(keys)[:, -width, None]).ravel())
+        finishing = np.flatnonzero(
+            ended & np.isfinite(totals) & (keys >= np.sort(keys)[:, -width, None]).ravel()
+        )
         if len(finishing):
             misses = np.zeros(len(finishing))
             if options.steer:
@@ -74,7 +76,9 @@ def search(
             for index, miss in zip(finishing, misses, strict=True):
                 key = (totals if options.samples else fluent)[index] - miss
                 words = tuple(extended[index, :-1].tolist())
-                found[live[owner[index]]].append(Hypothesis(words, float(totals[index]), float(key), miss > 0))
+                found[live[owner[index]]].append(
+                    Hypothesis(words, float(totals[index]), float(key), miss > 0)
+                )
 
         keys = np.where(ended.reshape(keys.shape), -np.inf, keys)
         banks = (needs * options.steer).reshape(*keys.shape, -1)
@@ -83,7 +87,12 @@ def search(
         going = np.flatnonzero(keys.max(1) > to_beat)
         kept = (best + keys.shape[1] * np.arange(len(live))[:, None])[going].ravel()
         if len(going) < len(live):
-            live, order, columns, source = live[going], order[going], columns[going], source[on_device(going, like)]
+            live, order, columns, source = (
+                live[going],
+                order[going],
+                columns[going],
+                source[on_device(going, like)],
+            )
         state = state[on_device(parent[kept], like)]
         taken, prefixes = np.hstack([taken[parent[kept]], column[kept, None]]), extended[kept]
         previous, scores, needed = prefixes[:, -1], np.where(ended, -np.inf, totals)[kept], needs[kept]

@@ -30,6 +30,7 @@ class Variable(ABC):
     measurable = True
     priority = 1  # what a miss costs in steering, relative to other variables
     has_word_classes = False
+    examples: Sequence[Value] = ()  # shown at the end of a run; default: the first two levels
 
     def __init__(self, name: str, tagger: Tagger | None = None) -> None:
         self.name = name
@@ -152,7 +153,9 @@ class Categorical(Variable):
     def fit(self, counts: Counter[Value], state: dict[str, Any] | None) -> dict[str, Any]:
         labels = list(dict.fromkeys([*self.labels, *(state["labels"] if state else ()), *sorted(counts)]))
         if len(labels) > MAX_LABELS:
-            raise UserError(f"{self.name} has over {MAX_LABELS} labels; if they are numbers, set kind: numeric")
+            raise UserError(
+                f"{self.name} has over {MAX_LABELS} labels; if they are numbers, set kind: numeric"
+            )
         return {"labels": labels}
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -167,6 +170,7 @@ class Real(Variable):
 
     knots: Sequence[float] = ()
     tolerance = 0.05  # as a goal
+    examples: Sequence[Value] = ("low", "high")
     named: dict[str, float]  # low, medium and high
 
     @property
@@ -198,7 +202,9 @@ class Real(Variable):
 
     def span(self, values: Sequence[Value]) -> str:
         ends = " to ".join(f"{value:g}" for value in dict.fromkeys([values[0], values[-1]]))
-        return ", ".join([ends, *(name for name, v in self.named.items() if float(values[0]) <= v <= float(values[-1]))])
+        return ", ".join(
+            [ends, *(name for name, v in self.named.items() if float(values[0]) <= v <= float(values[-1]))]
+        )
 
     def typical(self, counts: Counter[Value]) -> Counter[Value]:
         """The values whose thirds are called low, medium and high."""

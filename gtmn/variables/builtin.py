@@ -25,6 +25,7 @@ class Length(Categorical):
     labels = tuple(range(1, LONGEST + 1))
     tracked = True
     priority = 8
+    examples = (4, 14)
 
     def measure_all(self, pairs: Pairs) -> list[Value]:
         return np.minimum(pairs.lengths, self.LONGEST).tolist()
@@ -48,6 +49,7 @@ class Length(Categorical):
 class Act(Categorical):
     description = "The dialogue act: of the last question or, with none, of the longest sentence."
     priority = 2
+    examples = ("wh-question", "opinion", "appreciation")
     tagger: Tagger
 
     def __init__(self, name: str, tagger: Tagger | None = None) -> None:
@@ -101,6 +103,7 @@ class CopyRatio(Real):
     knots = _UNIT_INTERVAL
     tracked = True
     priority = 2
+    examples = (0.15,)
     has_word_classes = True
 
     def _copies(self, pairs: Pairs) -> np.ndarray:
@@ -128,7 +131,9 @@ class CopyRatio(Real):
 
     def met(self, order: Order, pairs: Pairs) -> np.ndarray:
         planned = order.length_range[0]
-        return self._copies(pairs)[:, -1] == self._ordered(order, np.where(planned > 0, planned, pairs.lengths))
+        return self._copies(pairs)[:, -1] == self._ordered(
+            order, np.where(planned > 0, planned, pairs.lengths)
+        )
 
     def word_classes(self, order: Order, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         copies = np.zeros((len(order), words.shape[1]), bool)

@@ -1,6 +1,8 @@
 """A corpus's meta-word scheme: its variables, with the word statistics that they are measured by."""
 
+import inspect
 import json
+import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -11,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from gtmn.config import VariableConfig
+from gtmn.config import VariableConfig, fingerprint
 from gtmn.errors import UserError
 from gtmn.lexicon import Lexicon
 from gtmn.pairs import Pairs, Words
@@ -45,6 +47,11 @@ def make_variable(config: VariableConfig, folder: Path = Path()) -> Variable:
     if not (isinstance(kind, type) and issubclass(kind, Variable)):
         raise UserError(f"the entry point {config.name!r} must be a subclass of Categorical or Real")
     return kind(config.name, tagger)
+
+
+def _plug_in_source(variable: Variable) -> str:
+    module = sys.modules[type(variable).__module__]
+    return "" if module.__name__.startswith("gtmn.") else inspect.getsource(module)
 
 
 class Scheme:
@@ -84,16 +91,30 @@ class Scheme:
         """Check a caller's controls. None leaves one open."""
         for name in controls:
             if name not in self.names:
-                raise UserError(f"unknown control {name!r:.60}; this model has: {', '.join(self.names) or 'none'}")
+                raise UserError(
+                    f"unknown control {name!r:.60}; this model has: {', '.join(self.names) or 'none'}"
+                )
         return {v.name: v.parse(controls[v.name]) for v in self.variables if controls.get(v.name) is not None}
 
     def measure(self, pairs: Pairs) -> list[MetaWord]:
-        columns = {v.name: v.measure_all(pairs) if v.measurable else [None] * len(pairs) for v in self.variables}
+        columns = {
+            v.name: v.measure_all(pairs) if v.measurable else [None] * len(pairs) for v in self.variables
+        }
         return [{name: values[row] for name, values in columns.items()} for row in range(len(pairs))]
 
     def annotate(self, messages: Sequence[str], responses: Sequence[str]) -> list[MetaWord]:
         """The meta-words of raw text."""
         return self.measure(self.pairs(list(map(tokenize, messages)), list(map(tokenize, responses))))
+
+    def definitions(self) -> list[Any]:
+        """What annotations depend on besides the corpus: each variable's settings and a plug-in's source."""
+        return [
+            [config.model_dump(exclude={"tagger"}), _plug_in_source(variable)]
+            for config, variable in zip(self.configs, self.variables, strict=True)
+        ]
+
+    def fingerprint(self) -> str:
+        return fingerprint(self.names, self.states, asdict(self.lexicon))
 
     def save(self, folder: Path) -> None:
         configs = []
@@ -110,6 +131,11 @@ class Scheme:
     def load(cls, folder: Path) -> "Scheme":
         described = json.loads((folder / "variables.json").read_text())
         lexicon = Lexicon(**json.loads((folder / "lexicon.json").read_text()))
-        scheme = cls(list(map(VariableConfig.checked, described["variables"])), lexicon, described["max_tokens"], folder)
+        scheme = cls(
+            list(map(VariableConfig.checked, described["variables"])),
+            lexicon,
+            described["max_tokens"],
+            folder,
+        )
         scheme._restore(described["states"])
         return scheme

@@ -1,0 +1,28 @@
+"""The `gtmn` command. Each command imports what it needs when it runs, so that help is instant."""
+
+import os
+import sys
+
+import typer
+
+from gtmn.cli import corpora, responses, stages
+from gtmn.errors import UserError
+
+app = typer.Typer(
+    help="Train and run dialogue models that answer as ordered. Start with `gtmn run`.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for _commands in (stages, responses, corpora):
+    app.add_typer(_commands.app)
+
+
+def main() -> None:
+    try:
+        app()
+    except BrokenPipeError:  # the reader, `head` for one, has what it wanted
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (UserError, OSError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,40 @@
+"""From what a user calls a model to its folder. MLflow is imported only for a model that lives there."""
+
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gtmn.errors import UserError
+
+_URI = re.compile(r"[a-z][a-z0-9+-]+:/")
+
+
+@contextmanager
+def model_folder(
+    model: str | Path | None, say: Callable[[str], None] = lambda text: None, tracking_uri: str | None = None
+) -> Iterator[Path]:
+    """A downloaded folder lasts as long as the block."""
+    if model is not None and not _URI.match(str(model)):
+        if not Path(model).expanduser().is_dir():
+            raise UserError(
+                f"{model} is neither a model folder nor an MLflow URI such as models:/NAME@champion"
+            )
+        yield _inside_mlflow_model(Path(model).expanduser().absolute())
+        return
+    from gtmn.workflows.project import Project
+
+    project = Project.last() if model is None else None
+    uri = project.champion_uri if project else str(model)
+    say(f"Model: {uri}")
+    from gtmn.workflows.registry import download
+
+    with tempfile.TemporaryDirectory() as scratch:
+        yield _inside_mlflow_model(
+            download(uri, Path(scratch), project.tracking_uri if project else tracking_uri)
+        )
+
+
+def _inside_mlflow_model(folder: Path) -> Path:
+    return folder / "artifacts" / "model" if (folder / "MLmodel").exists() else folder

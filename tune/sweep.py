@@ -1,0 +1,49 @@
+"""Ray Tune with ASHA over Ray Train: one trial for each lambda."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+from uuid import uuid4
+
+from ray import tune
+from ray.tune.integration.ray_train import TuneReportCallback
+from ray.tune.schedulers import ASHAScheduler
+from ray.util.queue import Queue
+
+from gtmn.training import is_finished
+from gtmn.workflows.resources import TRIAL_DRIVER_CPUS, Plan
+from gtmn.workflows.train import Job, fit, score
+
+
+def sweep(jobs: Sequence[Job], plan: Plan, events: Queue) -> dict[str, Exception]:
+    """Train each job until it ends or ASHA stops it. Returns the errors of those that failed, by name."""
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    config = jobs[0].config
+    scheduler = ASHAScheduler(
+        time_attr="epoch",
+        max_t=max(config.training.epochs, config.sweep.grace_epochs) + 1,  # the loop ends by itself
+        grace_period=config.sweep.grace_epochs,
+        reduction_factor=2,
+    )
+    results = tune.Tuner(
+        tune.with_resources(partial(_trial, jobs, plan, events), {"CPU": TRIAL_DRIVER_CPUS}),
+        param_space={"job": tune.grid_search(range(len(jobs)))},
+        tune_config=tune.TuneConfig(
+            metric="score", mode="min", scheduler=scheduler, max_concurrent_trials=plan.concurrent
+        ),
+        run_config=tune.RunConfig(
+            name=f"sweep-{uuid4().hex[:6]}", storage_path=str(jobs[0].storage), verbose=0
+        ),
+    ).fit()
+    return {
+        jobs[result.config["job"]].name: result.error for result in results if result.error and result.config
+    }
+
+
+def _trial(jobs: Sequence[Job], plan: Plan, events: Queue, choice: dict[str, int]) -> None:
+    job = jobs[choice["job"]]
+    history = job.history()
+    for metrics in history:  # a sweep that was interrupted tells ASHA what it had, then carries on
+        tune.report(metrics | {"score": score(metrics)})
+    if not is_finished(history, job.training):
+        fit(job, plan, events, [TuneReportCallback()])

@@ -1,0 +1,2 @@
+# The defaults, all listed in docs/configuration.md.
+{}

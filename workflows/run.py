@@ -1,0 +1,116 @@
+"""The stages in order. Each command runs those that it needs and reuses what is already there."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Literal
+
+from gtmn.config import Config, fingerprint
+from gtmn.data import corpus
+from gtmn.locate import model_folder
+from gtmn.model.folder import Model
+from gtmn.responder import Responder
+from gtmn.variables.scheme import make_variable
+from gtmn.workflows.cluster import ray_cluster
+from gtmn.workflows.console import say
+from gtmn.workflows.project import Project, building
+
+Stage = Literal["run", "prepare", "train", "tune", "evaluate"]
+
+
+def execute(stage: Stage, config: Config, out: Path, model: str | None = None) -> None:
+    _check_input(config)
+    project = Project.create(config, out)
+    os.environ.setdefault("MPLCONFIGDIR", str(project.out / ".matplotlib"))
+    base_folder = _keep_base(config.start_from, project) if config.start_from else None
+    base = Model.load(base_folder) if base_folder else None
+    if base:
+        config = _with_sizes_of(base, config)
+    lambdas = [config.training.state_loss_weight] if stage == "train" else config.sweep.lambdas
+    if not (config.variables and config.network.memory_size):
+        lambdas = [0.0]  # there is no state update loss for lambda to weigh
+
+    with ray_cluster(config.cluster.address, dashboard=stage in ("run", "tune") and len(lambdas) > 1):
+        from gtmn.workflows.prepare import prepare
+
+        prepared = prepare(config, project, base.scheme if base else None)
+        if stage not in ("prepare", "evaluate"):
+            from gtmn.tune.champion import challenge
+            from gtmn.workflows.develop import develop
+
+            folder, version = develop(config, project, prepared, base_folder, lambdas)
+            say(challenge(project, version))
+            project.remember()
+
+    if stage == "prepare":
+        print(prepared)
+    elif stage == "evaluate":
+        _evaluate(config, project, prepared, model)
+    elif stage == "run":
+        _show(config, project, prepared, folder, str(version.run_id))
+    else:
+        print(folder)
+
+
+def _check_input(config: Config) -> None:
+    """Refuse in a moment what would otherwise fail after Ray has started."""
+    for variable in config.variables:
+        make_variable(variable)
+    for path, _ in corpus.sources(config):
+        records = corpus.read_pairs(path, corpus.columns(config))
+        if path != corpus.BUILT_IN:
+            next((record for record in records if not record.problem), None)
+
+
+def _keep_base(model: str, project: Project) -> Path:
+    """A copy beside the data, where workers can read it and an alias that moves cannot change it."""
+    with model_folder(model, say) as source:
+        Model.load(source)
+        kept = (
+            project.folder
+            / "bases"
+            / fingerprint([corpus.digest(f) for f in sorted(source.iterdir()) if f.is_file()])
+        )
+        with building(kept) as scratch:
+            shutil.copytree(source, scratch, dirs_exist_ok=True)
+    return kept
+
+
+def _with_sizes_of(base: Model, config: Config) -> Config:
+    network = base.about.network.model_copy(update={"dropout": config.network.dropout})
+    predictor = base.about.predictor.model_copy(update={"epochs": config.predictor.epochs})
+    data = config.data.model_copy(update={"specificity": base.scheme.lexicon.scale})
+    return config.model_copy(update={"network": network, "predictor": predictor, "data": data})
+
+
+def _evaluate(config: Config, project: Project, prepared: Path, model: str | None) -> None:
+    from gtmn.workflows.assess import assess
+    from gtmn.workflows.tracking import Run, open_experiment
+
+    experiment = open_experiment(project)
+    with model_folder(model or project.champion_uri, say, None if model else project.tracking_uri) as folder:
+        responder = Responder.open(folder)
+    with Run.start(experiment, "evaluation") as run:
+        run.log_params({"model": model or project.champion_uri})
+        assess(responder, prepared, config.test_messages, run)
+
+
+def _show(config: Config, project: Project, prepared: Path, folder: Path, run_id: str) -> None:
+    from gtmn.workflows.assess import assess, showcase
+    from gtmn.workflows.tracking import Run
+
+    responder = Responder.open(folder)
+    test = assess(responder, prepared, config.test_messages, Run.existing(run_id))
+    for line in showcase(responder, test):
+        print(line)
+    gtmn = (
+        "gtmn" if shutil.which("gtmn") or Path(sys.argv[0]).name != "gtmn" else os.path.relpath(sys.argv[0])
+    )
+    print(
+        f"\nThe model is in {folder}\n"
+        f"  Talk to it:       {gtmn} chat\n"
+        f"  Browse the runs:  {gtmn} ui\n"
+        f"  Serve it:         {gtmn} serve\n"
+        """                    curl localhost:8000/generate -d '{"message": "How was your day?", "n": 3}'"""
+    )
