@@ -78,19 +78,13 @@ class TrainingConfig(Settings):
     epochs: Positive = Field(6, description="At most this many.")
     patience: Positive = Field(2, description="Stop after this many epochs without a lower perplexity.")
     batch_size: Positive = Field(128, description="Pairs a step, over all workers together.")
-    min_steps: Positive = Field(
-        100, description="A small corpus is repeated to fill this many steps an epoch."
-    )
-    optimizer: Literal["adamw", "adadelta"] = Field(
-        "adamw", description="AdamW warms up and decays linearly."
-    )
+    min_steps: Positive = Field(100, description="A small corpus is repeated to fill this many steps an epoch.")
+    optimizer: Literal["adamw", "adadelta"] = Field("adamw", description="AdamW warms up and decays linearly.")
     learning_rate: float = Field(0.004, gt=0, description="The peak rate.")
     weight_decay: float = Field(0.1, ge=0, description="On matrices and embeddings.")
     clip_norm: float = Field(5.0, gt=0, description="Longer gradients are scaled to this norm.")
     state_loss_weight: Lambda = Field(0.03, description="Lambda of Eq. 14, for `gtmn train`.")
-    precision: Literal["auto", "fp32", "bf16"] = Field(
-        "auto", description="`auto`: mixed on GPUs, else fp32."
-    )
+    precision: Literal["auto", "fp32", "bf16"] = Field("auto", description="`auto`: mixed on GPUs, else fp32.")
     seed: Seed = Field(0, description="Initial weights, data order and dropout.")
 
 
@@ -210,9 +204,7 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return base | {
-        key: merged(base[key], value)
-        if isinstance(value, dict) and isinstance(base.get(key), dict)
-        else value
+        key: merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
         for key, value in changes.items()
     }
 

@@ -42,9 +42,7 @@ def unsteered_expression(network: Gtmes2s, validation: Split, messages: int) -> 
         met = order.met(best_responses(network, order, Decoding.checked({"beam": 1, "steer": False})))
         hits += torch.from_numpy(met.sum(0)).to(hits.device)
     counts = zip(variables, summed_over_workers(hits), strict=True)
-    shares = {
-        f"met/{variable.name}": count / len(sample) for variable, count in counts if variable.measurable
-    }
+    shares = {f"met/{variable.name}": count / len(sample) for variable, count in counts if variable.measurable}
     return shares | {"expression": float(np.mean(list(shares.values())))}
 
 
@@ -55,9 +53,7 @@ def with_sampled_goals(model: Model, order: Order, seed: int = 0) -> Order:
         return order
     chances = np.random.default_rng(seed).uniform(1e-6, 1 - 1e-6, order.goals.shape)
     parts = np.array_split(np.arange(len(order)), len(order) // 512 + 1)
-    return replace(
-        order, goals=np.vstack([model.predictor.sample(order[p], chances[p]).goals for p in parts])
-    )
+    return replace(order, goals=np.vstack([model.predictor.sample(order[p], chances[p]).goals for p in parts]))
 
 
 def left_open(order: Order) -> Order:
@@ -72,9 +68,7 @@ def true_response_picked(network: Gtmes2s, batch: Batch) -> float:
     Otherwise the shortest would always win.
     """
     order, responses = batch.order, batch.responses
-    rows = np.flatnonzero(
-        ~first_occurrences(responses, order.words.copyable[responses], order.messages).any(1)
-    )
+    rows = np.flatnonzero(~first_occurrences(responses, order.words.copyable[responses], order.messages).any(1))
     hits = []
     for group in rows[: len(rows) - len(rows) % _CHOICES].reshape(-1, _CHOICES):
         asked, said = np.repeat(group, _CHOICES), np.tile(group, _CHOICES)

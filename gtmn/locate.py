@@ -18,9 +18,7 @@ def model_folder(
     """A downloaded folder lasts as long as the block."""
     if model is not None and not _URI.match(str(model)):
         if not Path(model).expanduser().is_dir():
-            raise UserError(
-                f"{model} is neither a model folder nor an MLflow URI such as models:/NAME@champion"
-            )
+            raise UserError(f"{model} is neither a model folder nor an MLflow URI such as models:/NAME@champion")
         yield _inside_mlflow_model(Path(model).expanduser().absolute())
         return
     from gtmn.workflows.project import Project
@@ -31,9 +29,7 @@ def model_folder(
     from gtmn.workflows.registry import download
 
     with tempfile.TemporaryDirectory() as scratch:
-        yield _inside_mlflow_model(
-            download(uri, Path(scratch), project.tracking_uri if project else tracking_uri)
-        )
+        yield _inside_mlflow_model(download(uri, Path(scratch), project.tracking_uri if project else tracking_uri))
 
 
 def _inside_mlflow_model(folder: Path) -> Path:

@@ -45,9 +45,7 @@ def expression(order: Order, responses: np.ndarray) -> dict[str, float]:
             own["squared_deviation"] = np.mean((measured - np.array(list(map(variable.value, goals)))) ** 2)
             if (goals > 0).any():
                 own["happened_when_asked"] = np.mean(measured[goals > 0] > variable.knots[0])
-        elif classes := [
-            met[goals == g] for g in np.unique(goals) if (goals == g).sum() >= _FEWEST_IN_A_CLASS
-        ]:
+        elif classes := [met[goals == g] for g in np.unique(goals) if (goals == g).sum() >= _FEWEST_IN_A_CLASS]:
             own["met_by_class"] = np.mean([of_class.mean() for of_class in classes])
         scores |= {f"{variable.name}/{name}": float(value) for name, value in own.items()}
     return scores

@@ -48,8 +48,7 @@ class Words:
             message_id=ids(lexicon.message_ids),
             response_id=ids(lexicon.response_ids),
             specificity=np.array([lexicon.specificity(w) for w in words], np.float32) * (kind == Kind.WORD),
-            copyable=np.array([w not in lexicon.too_common_to_copy for w in words], bool)
-            & (kind == Kind.WORD),
+            copyable=np.array([w not in lexicon.too_common_to_copy for w in words], bool) & (kind == Kind.WORD),
             dangling=np.array([word in DANGLING for word in words], bool),
             bracket=np.array([word in ('"', "(", ")", "[", "]", "*") for word in words], bool),
             spoken_hash=np.array([_spoken_hash(word) for word in words], np.uint32) * (kind != Kind.EMOJI),
@@ -59,9 +58,7 @@ class Words:
         return len(self.text)
 
     def __add__(self, other: "Words") -> "Words":
-        return Words(
-            **{name: np.concatenate([own, getattr(other, name)]) for name, own in vars(self).items()}
-        )
+        return Words(**{name: np.concatenate([own, getattr(other, name)]) for name, own in vars(self).items()})
 
 
 def _spoken_hash(word: str) -> int:
@@ -88,10 +85,7 @@ class Pairs:
         known = lexicon.response_ids
         others: dict[str, int] = {}
         message_rows, response_rows = (
-            pad(
-                [known.get(w) or others.setdefault(w, len(known) + len(others)) for w in text]
-                for text in texts
-            )
+            pad([known.get(w) or others.setdefault(w, len(known) + len(others)) for w in text] for text in texts)
             for texts in (messages, responses)
         )
         return cls(vocabulary + Words.of(list(others), lexicon), message_rows, response_rows)

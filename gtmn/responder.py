@@ -103,9 +103,7 @@ class Responder:
         for message, request in zip(messages, requests, strict=True):
             answer = next(answers) if isinstance(request, Request) else request
             error = {} if isinstance(answer, EmptyMessage) else {"error": str(answer)}
-            results.append(
-                answer if isinstance(answer, dict) else {"message": message, "responses": []} | error
-            )
+            results.append(answer if isinstance(answer, dict) else {"message": message, "responses": []} | error)
         return results
 
     def answer(self, requests: Sequence[Request]) -> list[Result | UserError]:
@@ -122,9 +120,7 @@ class Responder:
                 for index, refusal in zip(indices, refusals, strict=True):
                     answers[index] = refusal or answers[index]
                 if accepted := [index for index in indices if isinstance(answers[index], _Job)]:
-                    for index, result in zip(
-                        accepted, self._run([answers[i] for i in accepted]), strict=True
-                    ):
+                    for index, result in zip(accepted, self._run([answers[i] for i in accepted]), strict=True):
                         answers[index] = result
         return answers
 
@@ -165,9 +161,7 @@ class Responder:
             for job, picks in zip(jobs, decoded, strict=True)
         ]
 
-    def _describe(
-        self, said: list[tuple[_Job, int, Hypothesis]], order: Order, options: Decoding
-    ) -> list[Result]:
+    def _describe(self, said: list[tuple[_Job, int, Hypothesis]], order: Order, options: Decoding) -> list[Result]:
         scheme = self.scheme
         order = order[np.array([row for _, row, _ in said])]
         texts = [self._spell(job, order.words.text[list(pick.words)]) for job, _, pick in said]

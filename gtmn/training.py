@@ -63,9 +63,7 @@ def best_epoch(history: list[Metrics]) -> Metrics:
 
 def is_finished(history: list[Metrics], config: TrainingConfig) -> bool:
     epochs = len(history)
-    return epochs >= config.epochs or (
-        epochs > 0 and epochs - best_epoch(history)["epoch"] >= config.patience
-    )
+    return epochs >= config.epochs or (epochs > 0 and epochs - best_epoch(history)["epoch"] >= config.patience)
 
 
 class Trainer:
@@ -74,9 +72,7 @@ class Trainer:
         self.config = config
         self.device = device
         self.rank, self.workers = rank_and_workers()
-        self.parallel = (
-            DistributedDataParallel(network, broadcast_buffers=False) if self.workers > 1 else network
-        )
+        self.parallel = DistributedDataParallel(network, broadcast_buffers=False) if self.workers > 1 else network
         self.optimizer = _optimizer(network, config)
         self.dtype = _precision(config, device)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
@@ -92,10 +88,7 @@ class Trainer:
         self.optimizer.zero_grad()
         self.scaler.scale(loss.objective * (weight * self.workers / len(rows))).backward()  # DDP averages
         self.scaler.unscale_(self.optimizer)
-        return (
-            weight
-            * torch.stack([loss.nll, torch.full_like(loss.nll, loss.events), loss.regulariser]).detach()
-        )
+        return weight * torch.stack([loss.nll, torch.full_like(loss.nll, loss.events), loss.regulariser]).detach()
 
     def epochs(
         self,
@@ -114,9 +107,7 @@ class Trainer:
             for step, rows in enumerate(batches):
                 share = (epoch + (step + 0.5) / len(batches)) / config.epochs
                 if config.optimizer == "adamw":
-                    rate = config.learning_rate * min(
-                        share / _WARMUP_SHARE, (1 - share) / (1 - _WARMUP_SHARE)
-                    )
+                    rate = config.learning_rate * min(share / _WARMUP_SHARE, (1 - share) / (1 - _WARMUP_SHARE))
                     for group in self.optimizer.param_groups:
                         group["lr"] = rate
                 torch.manual_seed(hash((config.seed, epoch, step, self.rank)) % 2**63)
@@ -137,9 +128,7 @@ class Trainer:
             }
             self.history.append(metrics | assess())
             if best_epoch(self.history) is self.history[-1]:
-                self.best_weights = {
-                    k: w.detach().cpu().clone() for k, w in self.network.state_dict().items()
-                }
+                self.best_weights = {k: w.detach().cpu().clone() for k, w in self.network.state_dict().items()}
             yield self.history[-1]
 
     def save(self, folder: Path) -> None:

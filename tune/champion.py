@@ -46,15 +46,11 @@ def verdict(trials: Sequence[Trial]) -> str:
     ]
     for trial in (winner, *others):
         best = trial.best
-        figures = (
-            f"{score(best):.2f} | {best['perplexity']:.2f} | {best['expression']:.1%} | {len(trial.history)}"
-        )
+        figures = f"{score(best):.2f} | {best['perplexity']:.2f} | {best['expression']:.1%} | {len(trial.history)}"
         lines.append(
             f"| {trial.job.state_loss_weight:g} | {figures} | {'**won**' if trial is winner else trial.outcome} |"
         )
-    lines += [
-        f"| {trial.job.state_loss_weight:g} | | | | 0 | failed |" for trial in trials if not trial.history
-    ]
+    lines += [f"| {trial.job.state_loss_weight:g} | | | | 0 | failed |" for trial in trials if not trial.history]
     return "\n".join(lines)
 
 
@@ -71,9 +67,7 @@ def lambda_plot(trials: Sequence[Trial]) -> Figure:
         for trial in ranked(trials):
             label = f"λ = {trial.job.state_loss_weight:g}, {'won' if trial is winner else trial.outcome}"
             epochs = [metrics["epoch"] for metrics in trial.history]
-            axes.plot(
-                epochs, list(map(value, trial.history)), "o-", lw=3 if trial is winner else 1, label=label
-            )
+            axes.plot(epochs, list(map(value, trial.history)), "o-", lw=3 if trial is winner else 1, label=label)
         axes.set(title=title, xlabel="epoch")
         axes.locator_params("x", integer=True, min_n_ticks=1)
     figure.axes[0].legend()

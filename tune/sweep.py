@@ -31,13 +31,9 @@ def sweep(jobs: Sequence[Job], plan: Plan, events: Queue) -> dict[str, Exception
         tune_config=tune.TuneConfig(
             metric="score", mode="min", scheduler=scheduler, max_concurrent_trials=plan.concurrent
         ),
-        run_config=tune.RunConfig(
-            name=f"sweep-{uuid4().hex[:6]}", storage_path=str(jobs[0].storage), verbose=0
-        ),
+        run_config=tune.RunConfig(name=f"sweep-{uuid4().hex[:6]}", storage_path=str(jobs[0].storage), verbose=0),
     ).fit()
-    return {
-        jobs[result.config["job"]].name: result.error for result in results if result.error and result.config
-    }
+    return {jobs[result.config["job"]].name: result.error for result in results if result.error and result.config}
 
 
 def _trial(jobs: Sequence[Job], plan: Plan, events: Queue, choice: dict[str, int]) -> None:

@@ -91,7 +91,5 @@ def showcase(responder: Responder, test: Split) -> Iterator[str]:
         orders, responder.respond_batch([message] * len(orders), orders, seed=0), strict=True
     ):
         if result["responses"]:
-            ordered = (
-                " ".join(f"{name}={as_text(value)}" for name, value in controls.items()) or "(no controls)"
-            )
+            ordered = " ".join(f"{name}={as_text(value)}" for name, value in controls.items()) or "(no controls)"
             yield f"  {ordered:<28}{result['responses'][0]['text']}"

@@ -66,9 +66,7 @@ def develop(
             run.client.set_tag(runs[trial.job.name].id, "mlflow.runName", f"{trial.job.name} ({outcome})")
             runs[trial.job.name].end("FAILED" if trial.failed else "FINISHED")
         run.log_params({"lambda": winner.job.state_loss_weight})
-        run.log_metrics(
-            {"score": score(winner.best)} | {n: winner.best[n] for n in ("perplexity", "expression")}
-        )
+        run.log_metrics({"score": score(winner.best)} | {n: winner.best[n] for n in ("perplexity", "expression")})
         if len(trials) > 1:
             say(f"Lambda {winner.job.state_loss_weight:g} won, with score {score(winner.best):.2f}.")
             run.describe(champion.verdict(trials))

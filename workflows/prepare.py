@@ -51,9 +51,7 @@ def prepare(config: Config, project: Project, base: Scheme | None) -> Path:
             _build(config, sources, base, scratch)
     report = read_report(folder)
     sizes = ", ".join(f"{report['pairs'][split]:,} {split}" for split in SPLITS)
-    dropped = ", ".join(
-        f"{count:,} {rule.replace('_', ' ')}" for rule, count in report["dropped"].items() if count
-    )
+    dropped = ", ".join(f"{count:,} {rule.replace('_', ' ')}" for rule, count in report["dropped"].items() if count)
     say(f"Data: {report['read']:,} pairs read; kept {sizes}; dropped {dropped or 'none'}")
     for problem in report["problems"]:
         say(f"  skipped {problem}")

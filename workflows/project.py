@@ -44,9 +44,7 @@ class Project:
         return cls(name, out, config.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or embedded)
 
     def remember(self) -> None:
-        POINTER.write_text(
-            json.dumps({"name": self.name, "out": str(self.out), "tracking_uri": self.tracking_uri})
-        )
+        POINTER.write_text(json.dumps({"name": self.name, "out": str(self.out), "tracking_uri": self.tracking_uri}))
 
     @classmethod
     def last(cls) -> "Project":

@@ -22,9 +22,7 @@ def register(project: Project, run: Run, folder: Path, tags: dict[str, str]) -> 
             name="model",
             python_model=str(Path(__file__).with_name("pyfunc.py")),
             artifacts={"model": str(folder)},
-            pip_requirements=[
-                f"gtmn=={version('gtmn')}"
-            ],  # inferring them takes seconds and pins local builds
+            pip_requirements=[f"gtmn=={version('gtmn')}"],  # inferring them takes seconds and pins local builds
         )
     client = MlflowClient()
     if not client.search_registered_models(f"name = '{project.name}'"):
@@ -46,9 +44,7 @@ def champion(project: Project) -> ModelVersion | None:
 def promote(project: Project, number: int | str) -> None:
     known = sorted(int(entry.version) for entry in versions(project))
     if int(number) not in known:
-        raise UserError(
-            f"{project.name} has no version {number}; it has: {', '.join(map(str, known)) or 'none'}"
-        )
+        raise UserError(f"{project.name} has no version {number}; it has: {', '.join(map(str, known)) or 'none'}")
     MlflowClient(project.tracking_uri).set_registered_model_alias(project.name, CHAMPION, str(number))
 
 
@@ -56,9 +52,7 @@ def download(uri: str, into: Path, tracking_uri: str | None = None) -> Path:
     """The model folder behind `uri`. By default it is looked up where the last project here was tracked."""
     tracking_uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
     if not tracking_uri and not POINTER.exists() and uri.startswith(("models:", "runs:")):
-        raise UserError(
-            f"cannot look up {uri}: run this where the model was trained, or set MLFLOW_TRACKING_URI"
-        )
+        raise UserError(f"cannot look up {uri}: run this where the model was trained, or set MLFLOW_TRACKING_URI")
     if tracking_uri or POINTER.exists():
         tracking_uri = tracking_uri or Project.last().tracking_uri
         database = tracking_uri.removeprefix("sqlite:///")

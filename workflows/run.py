@@ -104,9 +104,7 @@ def _show(config: Config, project: Project, prepared: Path, folder: Path, run_id
     test = assess(responder, prepared, config.test_messages, Run.existing(run_id))
     for line in showcase(responder, test):
         print(line)
-    gtmn = (
-        "gtmn" if shutil.which("gtmn") or Path(sys.argv[0]).name != "gtmn" else os.path.relpath(sys.argv[0])
-    )
+    gtmn = "gtmn" if shutil.which("gtmn") or Path(sys.argv[0]).name != "gtmn" else os.path.relpath(sys.argv[0])
     print(
         f"\nThe model is in {folder}\n"
         f"  Talk to it:       {gtmn} chat\n"

@@ -25,9 +25,7 @@ def open_experiment(project: Project) -> str:
             # A server decides where artifacts go; the embedded store would put them in the working directory.
             embedded = not project.tracking_uri.startswith(("http", "databricks"))
             artifacts = (project.folder / "artifacts").as_uri() if embedded else None
-            client.create_experiment(
-                project.name, artifacts, {"mlflow.experimentKind": "custom_model_development"}
-            )
+            client.create_experiment(project.name, artifacts, {"mlflow.experimentKind": "custom_model_development"})
         return mlflow.set_experiment(project.name).experiment_id
     except MlflowException as error:
         raise UserError(f"cannot use MLflow at tracking_uri: {error.message:.300}") from None
@@ -57,9 +55,7 @@ class Run:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         if self.client.get_run(self.id).info.status == "RUNNING":
             self.end("FINISHED" if error is None else "FAILED" if isinstance(error, Exception) else "KILLED")
 
@@ -68,9 +64,7 @@ class Run:
 
     def log_params(self, params: Mapping[str, Any], prefix: str = "") -> None:
         flat = [
-            Param(prefix + key, str(value)[:6000])
-            for key, value in params.items()
-            if not isinstance(value, dict)
+            Param(prefix + key, str(value)[:6000]) for key, value in params.items() if not isinstance(value, dict)
         ]
         self.client.log_batch(self.id, params=flat)
         for key, value in params.items():

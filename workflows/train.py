@@ -104,9 +104,7 @@ def _worker(job: Job, threads: int, events: Queue) -> None:
 
     def assess() -> Metrics:
         return (
-            unsteered_expression(network, validation, config.sweep.messages)
-            if isinstance(network, Gtmes2s)
-            else {}
+            unsteered_expression(network, validation, config.sweep.messages) if isinstance(network, Gtmes2s) else {}
         )
 
     last_event = 0.0

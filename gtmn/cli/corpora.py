@@ -47,9 +47,7 @@ def preview(
 
 @app.command()
 def annotate(
-    input: Annotated[
-        Path, Option(help="Pairs as JSON lines, CSV or TSV, or - for JSON lines on standard input.")
-    ],
+    input: Annotated[Path, Option(help="Pairs as JSON lines, CSV or TSV, or - for JSON lines on standard input.")],
     model: ModelOption = None,
 ) -> None:
     """Add to each pair its meta-word, as a model measures it."""

@@ -46,9 +46,7 @@ def _texts(result: dict[str, Any], where: str = "") -> list[str]:
     """Also says on standard error which orders were not met."""
     for response in result["responses"]:
         for name in response["unmet"]:
-            say(
-                f"{where}not met: {name}={response['requested'][name]} came out as {response['realized'][name]}"
-            )
+            say(f"{where}not met: {name}={response['requested'][name]} came out as {response['realized'][name]}")
     return [response["text"] for response in result["responses"]]
 
 
@@ -74,9 +72,7 @@ def generate(
     explain: Annotated[
         bool, Option("--explain", help="As --json, with each memory cell's distance from its goal.")
     ] = False,
-    heat_map: Annotated[
-        Path | None, Option(help="Draw those distances into this PNG, SVG or PDF file.")
-    ] = None,
+    heat_map: Annotated[Path | None, Option(help="Draw those distances into this PNG, SVG or PDF file.")] = None,
 ) -> None:
     """Answer a message, or each line of a file."""
     if (message is None) == (input is None):

@@ -44,9 +44,7 @@ def _execute(
 
 def _add_stage(stage: str, description: str) -> None:
     @app.command(stage, help=description)
-    def command(
-        source: Source = None, data: Data = None, out: Out = Path("runs"), settings: Set = None
-    ) -> None:
+    def command(source: Source = None, data: Data = None, out: Out = Path("runs"), settings: Set = None) -> None:
         _execute(stage, source, data, out, settings, None)
 
 

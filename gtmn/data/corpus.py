@@ -39,9 +39,7 @@ def find_files(patterns: Sequence[str]) -> list[Path]:
 def sources(config: Config) -> list[tuple[Path, str]]:
     """Each file with its split. Pairs in `train` files are split by hash where no files are given."""
     data = config.data
-    held_out = [
-        (file, split) for split in ("validation", "test") for file in find_files(getattr(data, split))
-    ]
+    held_out = [(file, split) for split in ("validation", "test") for file in find_files(getattr(data, split))]
     files = find_files(data.paths) if data.paths else [BUILT_IN]
     training = [(file, "train") for file in files if file not in dict(held_out)]
     if not training:
@@ -83,6 +81,4 @@ def _built_in_pairs() -> Iterator[Record]:
 
 def _one_turn(bubbles: list[str]) -> str:
     """Sending a chat bubble ends a sentence, with or without a full stop."""
-    return " ".join(
-        [bubble + "." if bubble[-1:].isalnum() else bubble for bubble in bubbles[:-1]] + bubbles[-1:]
-    )
+    return " ".join([bubble + "." if bubble[-1:].isalnum() else bubble for bubble in bubbles[:-1]] + bubbles[-1:])

@@ -35,9 +35,7 @@ def read_batches(path: Path, split_name: str, config: Config) -> Iterator[pa.Tab
     wanted = corpus.columns(config)
     records = corpus.read_pairs(path, wanted)
     while batch := list(itertools.islice(records, BATCH)):
-        columns = {
-            f"_{name}": [_encodable(record.fields.get(name, "")) for record in batch] for name in wanted
-        }
+        columns = {f"_{name}": [_encodable(record.fields.get(name, "")) for record in batch] for name in wanted}
         for variable in config.variables:
             if variable.column:
                 cells = zip(columns[f"_{variable.name}"], batch, strict=True)
@@ -47,12 +45,8 @@ def read_batches(path: Path, split_name: str, config: Config) -> Iterator[pa.Tab
                     else cell.strip().lower()
                     for cell, record in cells
                 ]
-        problems = [
-            f"{path}, line {record.line}: {record.problem}" if record.problem else "" for record in batch
-        ]
-        yield pa.table(
-            columns | {"problem": list(map(_encodable, problems)), "split": [split_name] * len(batch)}
-        )
+        problems = [f"{path}, line {record.line}: {record.problem}" if record.problem else "" for record in batch]
+        yield pa.table(columns | {"problem": list(map(_encodable, problems)), "split": [split_name] * len(batch)})
 
 
 def _encodable(text: str) -> str:
@@ -131,9 +125,7 @@ def assign_splits(pairs: pd.DataFrame, data: DataConfig, total: int) -> pd.DataF
 
 def count_words(pairs: pd.DataFrame) -> WordCounts:
     def tokens(column: str) -> tuple[pa.Array, pa.Array]:
-        lists = pc.split_pattern(
-            pa.chunked_array(pa.array(pairs[column], pa.large_string())).combine_chunks(), " "
-        )
+        lists = pc.split_pattern(pa.chunked_array(pa.array(pairs[column], pa.large_string())).combine_chunks(), " ")
         return lists.flatten(), lists.value_parent_indices()
 
     def counted(words: pa.Array) -> Counter[str]:

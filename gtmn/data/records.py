@@ -56,9 +56,7 @@ def read_records(path: Path, columns: Columns) -> Iterator[Record]:
     """Yield every record, broken ones marked. A file that is empty or more than a fifth broken is refused."""
     suffix = ".jsonl" if str(path) == "-" else format_of(path)
     if suffix is None:
-        raise UserError(
-            f"{path}: unknown file type; use {', '.join(_JSON + _DELIMITED)}, plain or compressed"
-        )
+        raise UserError(f"{path}: unknown file type; use {', '.join(_JSON + _DELIMITED)}, plain or compressed")
     reader = _json_records if suffix in _JSON else _delimited_records
     total, broken, first_problem = 0, 0, ""
     for record in reader(path, columns):
@@ -117,9 +115,7 @@ def _json_records(path: Path, columns: Columns) -> Iterator[Record]:
                 keys, found = list(record), _find(record, columns)
             if len(found) < len(columns):
                 raise UserError(_missing(keys, columns))
-            yield Record(
-                number, {field: _as_text(key, record[key]) for field, key in found.items()}, json=line
-            )
+            yield Record(number, {field: _as_text(key, record[key]) for field, key in found.items()}, json=line)
         except UserError as error:
             yield Record(number, {}, str(error))
 
@@ -157,9 +153,7 @@ def _header(path: Path, lines: Iterator[str], columns: Columns) -> tuple[int, st
     raise UserError(f"{path}: {_missing(widest, columns)}")
 
 
-def _quoted_rows(
-    path: Path, lines: Iterator[str], delimiter: str, above: int
-) -> Iterator[tuple[int, list[str]]]:
+def _quoted_rows(path: Path, lines: Iterator[str], delimiter: str, above: int) -> Iterator[tuple[int, list[str]]]:
     # Strict, because a lenient reader lets one unclosed quote swallow the rows below it unnoticed.
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     start = 1

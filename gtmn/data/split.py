@@ -77,9 +77,7 @@ class Split:
         for index, variable in enumerate(scheme.variables):
             values = table[variable.name].combine_chunks().dictionary_encode()
             # A held-out pair may have a label that training never saw; it gets the first.
-            self.goals[:, index] = np.nan_to_num(variable.goals(values.dictionary.to_pylist()))[
-                values.indices
-            ]
+            self.goals[:, index] = np.nan_to_num(variable.goals(values.dictionary.to_pylist()))[values.indices]
 
     @classmethod
     def load(cls, prepared: Path, name: str, scheme: Scheme) -> "Split":

@@ -73,9 +73,7 @@ class Columns:
         return guide.gather(2, columns).masked_fill(twice, -torch.inf), columns
 
 
-def with_noise(
-    guide: Tensor, options: Decoding, rngs: Sequence[np.random.Generator], widths: np.ndarray
-) -> Tensor:
+def with_noise(guide: Tensor, options: Decoding, rngs: Sequence[np.random.Generator], widths: np.ndarray) -> Tensor:
     """[B, 1, V + S] Values whose maximum is a sample (the Gumbel-max trick).
 
     A row draws noise for its own `widths` columns only, so that its batch mates do not change it.

@@ -66,9 +66,7 @@ def search(
         keys = (fluent - costs).reshape(len(live), -1)
 
         width = min(beam, keys.shape[1])
-        finishing = np.flatnonzero(
-            ended & np.isfinite(totals) & (keys >= np.sort(keys)[:, -width, None]).ravel()
-        )
+        finishing = np.flatnonzero(ended & np.isfinite(totals) & (keys >= np.sort(keys)[:, -width, None]).ravel())
         if len(finishing):
             misses = np.zeros(len(finishing))
             if options.steer:
@@ -76,9 +74,7 @@ def search(
             for index, miss in zip(finishing, misses, strict=True):
                 key = (totals if options.samples else fluent)[index] - miss
                 words = tuple(extended[index, :-1].tolist())
-                found[live[owner[index]]].append(
-                    Hypothesis(words, float(totals[index]), float(key), miss > 0)
-                )
+                found[live[owner[index]]].append(Hypothesis(words, float(totals[index]), float(key), miss > 0))
 
         keys = np.where(ended.reshape(keys.shape), -np.inf, keys)
         banks = (needs * options.steer).reshape(*keys.shape, -1)

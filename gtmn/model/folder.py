@@ -55,16 +55,12 @@ class Model:
         try:
             described = json.loads((folder / "model.json").read_bytes())
             if described["format"] > FORMAT:
-                raise UserError(
-                    f"{folder} is a model of format {described['format']}; upgrade gtmn to open it"
-                )
+                raise UserError(f"{folder} is a model of format {described['format']}; upgrade gtmn to open it")
             model = cls.untrained(About.model_validate(described), Scheme.load(folder))
             for name, network in model.networks.items():
                 network.load_state_dict(load_file(folder / f"{name}.safetensors"))
         except UserError:
             raise
         except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
-            raise UserError(
-                f"the model in {folder} is damaged: {' '.join(str(error).split()):.200}"
-            ) from None
+            raise UserError(f"the model in {folder} is damaged: {' '.join(str(error).split()):.200}") from None
         return model

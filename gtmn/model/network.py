@@ -70,9 +70,7 @@ class Gtmes2s(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
         self.gru = nn.GRUCell(size + context_size, size)
         self.progress = ExactProgress(variables, size) if variables and config.exact_progress else None
-        self.memory = (
-            GoalMemory(variables, config.memory_size, size) if variables and config.memory_size else None
-        )
+        self.memory = GoalMemory(variables, config.memory_size, size) if variables and config.memory_size else None
         has_memory = self.memory is not None
         self.output = (
             FullSoftmax(lexicon, size, has_memory, config.dropout)
@@ -87,9 +85,7 @@ class Gtmes2s(nn.Module):
         return source, State(self.first_state(last).tanh(), self.memory and self.memory.initial(len(order)))
 
     def _embed(self, order: Order, rows: np.ndarray, previous: np.ndarray, needed: np.ndarray) -> Tensor:
-        word = self.dropout(
-            self.embedding(on_device(order.words.response_id[previous], self.embedding.weight))
-        )
+        word = self.dropout(self.embedding(on_device(order.words.response_id[previous], self.embedding.weight)))
         return word + self.progress(order, rows, needed) if self.progress else word
 
     def _recur(self, source: Source, state: Tensor, word: Tensor) -> tuple[Tensor, Tensor]:

@@ -64,9 +64,7 @@ class FullSoftmax(nn.Module):
     def prepare(self, order: Order, encoded: Tensor) -> tuple[Tensor, ...]:
         return ()
 
-    def nll(
-        self, features: Features, prepared: tuple[Tensor, ...], order: Order, targets: np.ndarray
-    ) -> Tensor:
+    def nll(self, features: Features, prepared: tuple[Tensor, ...], order: Order, targets: np.ndarray) -> Tensor:
         logits = self.words(self.dropout(features.joined(False)))
         return F.cross_entropy(logits, on_device(order.words.response_id[targets], logits), reduction="none")
 
@@ -124,9 +122,7 @@ class BandedSoftmax(nn.Module):
     def prepare(self, order: Order, encoded: Tensor) -> tuple[Tensor, ...]:
         """Per message: the pointer's keys, the classes of every first choice, and which are padding."""
         blank = replace(order, messages=order.messages[:, :1] * 0)  # a band's stand-in is no copy
-        classes = np.concatenate(
-            [blank.word_classes(self.stand_ins[None]), order.word_classes(order.messages)], 3
-        )
+        classes = np.concatenate([blank.word_classes(self.stand_ins[None]), order.word_classes(order.messages)], 3)
         own = np.stack([order.messages > 0, order.words.copyable[order.messages]], 1)
         own = np.pad(own, ((0, 0), (0, 0), (len(self.stand_ins), 0)))
         classes = np.concatenate([classes.reshape(len(order), -1, own.shape[2]), own], 1)
@@ -143,9 +139,7 @@ class BandedSoftmax(nn.Module):
         logits = torch.cat([F.linear(mixed, head, self.word_bias[: len(head)]), self.bands(mixed), places], 1)
         return mixed, logits + features.times(self.bonus(mixed), classes)
 
-    def nll(
-        self, features: Features, prepared: tuple[Tensor, ...], order: Order, targets: np.ndarray
-    ) -> Tensor:
+    def nll(self, features: Features, prepared: tuple[Tensor, ...], order: Order, targets: np.ndarray) -> Tensor:
         """An unknown word counts as UNKNOWN only if the message does not hold it; otherwise it must be copied."""
         vectors, biases = self.tied[0].weight.split(self.sizes), self.word_bias.split(self.sizes)
         mixed, logits = self._first_choice(features, prepared, vectors[0])
@@ -156,9 +150,7 @@ class BandedSoftmax(nn.Module):
         inputs = mixed.index_select(0, on_device(by_band, mixed)).split(counts)
         wanted = on_device((ids - np.array(self.edges)[self.band_of[ids]])[by_band], mixed).split(counts)
         within = [first.new_zeros(counts[0])] + [
-            F.cross_entropy(
-                F.linear(inputs[band], vectors[band], biases[band]), wanted[band], reduction="none"
-            )
+            F.cross_entropy(F.linear(inputs[band], vectors[band], biases[band]), wanted[band], reduction="none")
             for band in range(1, len(counts))
         ]
         said = first.gather(1, on_device(self.choice_of[ids, None], first))

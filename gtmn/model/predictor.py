@@ -46,9 +46,7 @@ def _multinomial(logits: Tensor, levels: np.ndarray) -> Tensor:
     return torch.stack([nll, -(log_probs.exp() * log_probs).sum(1)])
 
 
-def _draw(
-    variable: Variable, logits: Tensor, chances: np.ndarray, allowed: np.ndarray | bool = True
-) -> np.ndarray:
+def _draw(variable: Variable, logits: Tensor, chances: np.ndarray, allowed: np.ndarray | bool = True) -> np.ndarray:
     mass = np.cumsum((logits.double().softmax(1).cpu().numpy() + 1e-30) * allowed, axis=1)
     return variable.goals(variable.levels)[(mass < chances[:, None] * mass[:, -1:]).sum(1)]
 
@@ -89,9 +87,7 @@ class IndependentPredictor(Predictor):
         for (variable, output), chance in zip(self._distributions(order), chances.T, strict=True):
             if isinstance(variable, Real):
                 noise = torch.special.ndtri(on_device(chance, output))
-                drawn = (
-                    (output[:, 0] + noise * (output[:, 1].clamp(min=-9) / 2).exp()).clamp(0, 1).cpu().numpy()
-                )
+                drawn = (output[:, 0] + noise * (output[:, 1].clamp(min=-9) / 2).exp()).clamp(0, 1).cpu().numpy()
             else:
                 drawn = _draw(variable, output, chance)
             order = _with_drawn(order, variable, drawn)
@@ -126,8 +122,7 @@ class JointPredictor(Predictor):
         hidden = ranks <= torch.randint(ranks.shape[1], (len(order), 1)).numpy()
         logits = self._logits(self.encoder(order)[1], order, hidden)
         terms = [
-            _multinomial(own, v.level_of(order.goal(v)))
-            for v, own in zip(order.variables, logits, strict=True)
+            _multinomial(own, v.level_of(order.goal(v))) for v, own in zip(order.variables, logits, strict=True)
         ]
         nll, entropy = torch.stack(terms, 2)
         # A response with a word that the generator can neither say nor copy would teach orders it cannot fill.
@@ -142,9 +137,7 @@ class JointPredictor(Predictor):
             if is_open[:, index].any():
                 possible = order.possible_levels(variable)
                 allowed = possible | ~possible.any(1, keepdims=True)
-                drawn = _draw(
-                    variable, self._logits(message, order, is_open)[index], chances[:, index], allowed
-                )
+                drawn = _draw(variable, self._logits(message, order, is_open)[index], chances[:, index], allowed)
                 order = _with_drawn(order, variable, drawn)
         return order
 

@@ -9,9 +9,7 @@ from gtmn.tagger.classifier import Tagger
 from gtmn.tagger.training import accuracy, file_examples, switchboard_examples, train_tagger
 
 
-def build_tagger(
-    path: Path, out: Path, text: str, label: str, say: Callable[[str], None]
-) -> dict[str, float]:
+def build_tagger(path: Path, out: Path, text: str, label: str, say: Callable[[str], None]) -> dict[str, float]:
     if path.suffix.lower() == ".zip":
         examples = switchboard_examples(path)
         teacher = train_tagger(examples, "", 2, say)

@@ -42,9 +42,7 @@ def switchboard_examples(path: Path) -> dict[str, list[Example]]:
     }
     examples: dict[str, list[Example]] = {split: [] for split in SPLITS}
     for utterance in switchboard.read_switchboard(path):
-        split = (
-            listed.get(utterance.conversation, "train") if listed else split_by_hash(utterance.conversation)
-        )
+        split = listed.get(utterance.conversation, "train") if listed else split_by_hash(utterance.conversation)
         examples[split].append((tokenize(utterance.text)[:_MAX_TOKENS], ACT_NAMES[utterance.tag]))
     return examples
 
@@ -56,9 +54,7 @@ def file_examples(path: Path, text: str, label: str) -> dict[str, list[Example]]
         if record.problem:
             raise UserError(f"{path}, line {record.line}: {record.problem}")
         rows.append((tokenize(record.fields["text"])[:_MAX_TOKENS], record.fields["label"].strip().lower()))
-    are_tags = all(name in ACT_NAMES for _, name in rows if name) and any(
-        n not in ("no", "") for _, n in rows
-    )
+    are_tags = all(name in ACT_NAMES for _, name in rows if name) and any(n not in ("no", "") for _, n in rows)
     for tokens, name in rows:
         if tokens and name:
             examples[split_by_hash(" ".join(tokens))].append((tokens, ACT_NAMES[name] if are_tags else name))

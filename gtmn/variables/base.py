@@ -153,9 +153,7 @@ class Categorical(Variable):
     def fit(self, counts: Counter[Value], state: dict[str, Any] | None) -> dict[str, Any]:
         labels = list(dict.fromkeys([*self.labels, *(state["labels"] if state else ()), *sorted(counts)]))
         if len(labels) > MAX_LABELS:
-            raise UserError(
-                f"{self.name} has over {MAX_LABELS} labels; if they are numbers, set kind: numeric"
-            )
+            raise UserError(f"{self.name} has over {MAX_LABELS} labels; if they are numbers, set kind: numeric")
         return {"labels": labels}
 
     def restore(self, state: dict[str, Any]) -> None:

@@ -131,9 +131,7 @@ class CopyRatio(Real):
 
     def met(self, order: Order, pairs: Pairs) -> np.ndarray:
         planned = order.length_range[0]
-        return self._copies(pairs)[:, -1] == self._ordered(
-            order, np.where(planned > 0, planned, pairs.lengths)
-        )
+        return self._copies(pairs)[:, -1] == self._ordered(order, np.where(planned > 0, planned, pairs.lengths))
 
     def word_classes(self, order: Order, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         copies = np.zeros((len(order), words.shape[1]), bool)

@@ -92,9 +92,7 @@ class Order:
     def possible_levels(self, variable: Variable) -> np.ndarray:
         """[B, levels] The levels that `variable` could take beside the other goals."""
         levels = variable.goals(variable.levels)
-        trials = self[np.repeat(np.arange(len(self)), len(levels))].with_goal(
-            variable, np.tile(levels, len(self))
-        )
+        trials = self[np.repeat(np.arange(len(self)), len(levels))].with_goal(variable, np.tile(levels, len(self)))
         return ~trials.impossible().any(1).reshape(len(self), len(levels))
 
     def refusals(self) -> list[UserError | None]:
@@ -104,8 +102,6 @@ class Order:
             one, variable = self[row : row + 1], self.variables[index]
             possible = [variable.levels[level] for level in np.flatnonzero(one.possible_levels(variable)[0])]
             advice = f"; valid values here: {variable.span(possible)}" if possible else ""
-            ordered = (
-                f"{variable.name}={variable.span([variable.value(self.goals[row, index])]).split(',')[0]}"
-            )
+            ordered = f"{variable.name}={variable.span([variable.value(self.goals[row, index])]).split(',')[0]}"
             refusals[row] = UserError(f"{ordered} cannot be met: {variable.obstacle(one)}{advice}")
         return refusals

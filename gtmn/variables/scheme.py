@@ -91,15 +91,11 @@ class Scheme:
         """Check a caller's controls. None leaves one open."""
         for name in controls:
             if name not in self.names:
-                raise UserError(
-                    f"unknown control {name!r:.60}; this model has: {', '.join(self.names) or 'none'}"
-                )
+                raise UserError(f"unknown control {name!r:.60}; this model has: {', '.join(self.names) or 'none'}")
         return {v.name: v.parse(controls[v.name]) for v in self.variables if controls.get(v.name) is not None}
 
     def measure(self, pairs: Pairs) -> list[MetaWord]:
-        columns = {
-            v.name: v.measure_all(pairs) if v.measurable else [None] * len(pairs) for v in self.variables
-        }
+        columns = {v.name: v.measure_all(pairs) if v.measurable else [None] * len(pairs) for v in self.variables}
         return [{name: values[row] for name, values in columns.items()} for row in range(len(pairs))]
 
     def annotate(self, messages: Sequence[str], responses: Sequence[str]) -> list[MetaWord]:
