@@ -75,7 +75,7 @@ class PredictorConfig(Settings):
 
 
 class TrainingConfig(Settings):
-    epochs: Positive = Field(6, description="At most this many.")
+    epochs: Positive = Field(4, description="At most this many.")
     patience: Positive = Field(2, description="Stop after this many epochs without a lower perplexity.")
     batch_size: Positive = Field(128, description="Pairs a step, over all workers together.")
     min_steps: Positive = Field(100, description="A small corpus is repeated to fill this many steps an epoch.")
