@@ -11,7 +11,7 @@ import site
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ _QUIET = {
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new output of Tune prints its tables at any verbosity
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
 }
 _LOOPBACK_ONLY = {
@@ -28,6 +29,7 @@ _LOOPBACK_ONLY = {
     "RAY_GRAFANA_HOST": "DISABLED",
     "RAY_PROMETHEUS_HOST": "DISABLED",
     "RAY_AUTH_MODE": "token",
+    "RAY_worker_maximum_startup_concurrency": "16",  # Ray warns at four times this; a sweep has many idle actors
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
 }
@@ -65,7 +67,8 @@ def ray_cluster(address: str | None, dashboard: bool = False) -> Iterator[None]:
                 ray.init(address, runtime_env={"env_vars": _QUIET}, **quiet)
             except (ConnectionError, ValueError) as error:
                 raise UserError(f"cannot join the Ray cluster at {address}: {error}") from None
-        yield
+        with redirect_stdout(sys.stderr):  # Ray prints its warnings
+            yield
     except Exception as error:
         if cause := user_error_in(error):
             raise cause from None

@@ -15,7 +15,7 @@ class ResponderModel(PythonModel):
     def load_context(self, context: Any) -> None:
         self.responder = gtmn.load(context.artifacts["model"])
 
-    def predict(self, context: Any, model_input: Any, params: dict[str, Any] | None = None) -> Any:
+    def predict(self, context: Any, model_input: list[dict[str, Any]], params: dict[str, Any] | None = None) -> Any:
         """A table with a `message` column, and a column for each control to fix."""
         rows = pd.DataFrame(model_input).to_dict("records")
         messages = [row.pop("message") for row in rows]

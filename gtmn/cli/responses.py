@@ -139,9 +139,8 @@ def chat(model: ModelOption = None, control: Controls = None, n: Count = 1, seed
                 return
             if line.strip() == "/controls":
                 for variable in responder.scheme.variables:
-                    say(
-                        f"{variable.name} = {controls.get(variable.name, 'free')}  ({variable.span(variable.levels)})"
-                    )
+                    valid = variable.span(variable.levels)
+                    say(f"{variable.name} = {controls.get(variable.name, 'free')}  ({valid})")
             elif line.startswith("/"):
                 controls = responder.scheme.parse({**controls, name: value.strip() or None})
             elif line.strip():

@@ -11,8 +11,8 @@ from pathlib import Path
 from gtmn.errors import UserError
 
 TERMS = (
-    "The act tagger was trained on the Switchboard Dialog Act corpus, labelled by Jurafsky, Shriberg and Biasca (1997). "
-    "CC BY-NC-SA 3.0: non-commercial use only."
+    "The act tagger was trained on the Switchboard Dialog Act corpus, labelled by Jurafsky, Shriberg and Biasca "
+    "(1997). CC BY-NC-SA 3.0: non-commercial use only."
 )
 
 _CLUSTERS = {

@@ -127,11 +127,9 @@ class Scheme:
     def load(cls, folder: Path) -> "Scheme":
         described = json.loads((folder / "variables.json").read_text())
         lexicon = Lexicon(**json.loads((folder / "lexicon.json").read_text()))
-        scheme = cls(
-            list(map(VariableConfig.checked, described["variables"])),
-            lexicon,
-            described["max_tokens"],
-            folder,
-        )
+        configs = list(map(VariableConfig.checked, described["variables"]))
+        if any(config.tagger and Path(config.tagger).name != config.tagger for config in configs):
+            raise UserError(f"{folder / 'variables.json'} names a tagger outside its folder")
+        scheme = cls(configs, lexicon, described["max_tokens"], folder)
         scheme._restore(described["states"])
         return scheme

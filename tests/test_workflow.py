@@ -1,0 +1,153 @@
+"""The whole product on real Ray, MLflow and HTTP. The tests share one project, in the order written."""
+
+import json
+import random
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import yaml
+from mlflow import MlflowClient
+
+from gtmn.data.split import SPLITS, read_split
+from tests.chats import SETTINGS, chats, write_lines
+from tests.commands import environment, gtmn, serving
+
+MESSAGE = "Have you been to Xanadu?"
+VARIABLES = ["length", "act", "copy_ratio", "first_person"]
+VARIABLES += [{"name": "mood", "column": "mood"}, {"name": "votes", "column": "votes", "kind": "numeric"}]
+
+
+def install_the_manuals_plug_in(folder):
+    page = (Path(__file__).parents[1] / "docs/custom-variables.md").read_text()
+    about = folder / "plug_ins/my_controls-1.dist-info"
+    about.mkdir(parents=True)
+    (about.parent / "my_controls.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
+    (about / "METADATA").write_text("Metadata-Version: 2.1\nName: my-controls\nVersion: 1\n")
+    (about / "entry_points.txt").write_text("[gtmn.variables]\nfirst_person = my_controls:FirstPerson\n")
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    install_the_manuals_plug_in(folder)
+    write_lines(folder / "chats.jsonl", chats(3000))
+    (folder / "small.yaml").write_text(yaml.safe_dump(SETTINGS | {"variables": VARIABLES}))
+    (folder / "printed.txt").write_text(gtmn(folder, "run", "small.yaml", "--data", "chats.jsonl").stdout)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def client(project):
+    return MlflowClient(f"sqlite:///{project}/runs/mlflow.db")
+
+
+def generated(project, *arguments):
+    return json.loads(gtmn(project, "generate", MESSAGE, "--seed", 0, "--json", *arguments).stdout)
+
+
+def test_a_run_shows_scores_responses_and_next_steps_and_leaves_home_alone(project):
+    printed = (project / "printed.txt").read_text()
+    assert all(text in printed for text in ("first_person/met", "mood=sad", "length=4", "gtmn ui", "curl"))
+    assert not list((project / "home").iterdir())
+
+
+def test_mlflow_holds_the_sweep_and_the_trial_with_the_best_score_is_the_champion(project, client):
+    version = client.get_model_version_by_alias("chats", "champion")
+    parent = client.get_run(version.run_id)
+    children = client.search_runs([parent.info.experiment_id], f"tags.mlflow.parentRunId = '{version.run_id}'")
+    assert {run.info.status for run in (parent, *children)} == {"FINISHED"}
+    trials = {float(run.data.params["lambda"]): run for run in children if "lambda" in run.data.params}
+    scores = {weight: run.data.metrics["score"] for weight, run in trials.items()}
+    winner = min(scores, key=scores.get)
+    assert set(scores) == {0, 0.03} and float(version.tags["lambda"]) == winner
+    assert [point.step for point in client.get_metric_history(trials[winner].info.run_id, "score")] == [1, 2, 3, 4]
+    assert f"Lambda {winner:g} won" in parent.data.tags["mlflow.note.content"]
+    assert "data.fingerprint.train" in parent.data.params and "test/perplexity" in parent.data.metrics
+    assert {file.path for file in client.list_artifacts(version.run_id)} >= {
+        "config.yaml",
+        "lambda.png",
+        "samples.json",
+    }
+
+
+def test_a_column_and_a_plug_in_are_controls_like_any_other(project):
+    for mood, word in (("glad", "love"), ("sad", "hate")):
+        controls = [f"mood={mood}", "first_person=true", "length=4", "votes=14"]
+        (response,) = generated(project, *(f"--control={control}" for control in controls))["responses"]
+        assert response["tokens"][:2] == ["i", word]
+        assert response["realized"].items() >= {"mood": None, "votes": None, "first_person": True}.items()
+
+
+def test_the_endpoint_answers_as_the_command_does_and_one_bad_request_harms_no_other(project):
+    good = {"message": MESSAGE, "controls": {"length": 6, "mood": "sad"}, "n": 2, "seed": 0}
+    bad = [good | {"controls": {"length": 0}}, good | {"n": 1000}, good | {"beams": 2}, {"message": ""}, []]
+    expected = generated(project, "-c", "length=6", "-c", "mood=sad", "-n", 2)
+    with serving(project, "serve", ready="/model") as http, ThreadPoolExecutor(10) as pool:
+        replies = list(pool.map(lambda body: http.post("/generate", json=body), [good] * 5 + bad))
+        assert [reply.status_code for reply in replies] == [200] * 5 + [422] * 5
+        assert "valid values: 1 to 25" in replies[5].json()["detail"]
+        assert http.post("/generate", content=b" " * (2 << 20)).status_code == 413
+        assert http.get("/model").json()["controls"]["mood"]["enum"] == ["glad", "sad"]
+    for reply in replies[:5]:
+        responses = zip(reply.json()["responses"], expected["responses"], strict=True)
+        assert all(own | {"score": pytest.approx(own["score"], abs=1e-3)} == other for own, other in responses)
+
+
+def test_the_ui_lists_the_champion(project):
+    with serving(project, "ui", ready="/health") as http:
+        found = http.get("/api/2.0/mlflow/registered-models/alias", params={"name": "chats", "alias": "champion"})
+    assert found.json()["model_version"]["version"] == "1"
+
+
+def test_mlflows_own_loader_runs_the_model(project):
+    script = f"""
+import gtmn.workflows, mlflow, pandas
+mlflow.set_tracking_uri("sqlite:///runs/mlflow.db")
+table = pandas.DataFrame({{"message": [{MESSAGE!r}] * 2, "length": [3, 7]}})
+for result in mlflow.pyfunc.load_model("models:/chats@champion").predict(table):
+    print(result["responses"][0]["realized"]["length"])"""
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=project, env=environment(project))
+    assert printed.split() == [b"3", b"7"]
+
+
+def test_prepared_data_is_the_same_however_the_files_are_sharded(project):
+    records = chats(3000)
+    random.Random(0).shuffle(records)
+    (project / "shards").mkdir()
+    for number in range(3):
+        write_lines(project / f"shards/{number}.jsonl", records[number::3])
+    sharded = Path(gtmn(project, "prepare", "small.yaml", "--data", "shards").stdout.strip())
+    (whole,) = (project / "runs/chats/data").iterdir()
+    assert all(read_split(sharded, name).equals(read_split(whole, name)) for name in SPLITS)
+    assert all((sharded / file.name).read_bytes() == file.read_bytes() for file in whole.glob("*.json"))
+
+
+def test_two_workers_fine_tune_a_model_which_gains_words_and_variables(project):
+    records = [record | {"Mood": "posh", "response": "Jolly good, old bean."} for record in chats(200, seed=1)]
+    write_lines(project / "more.jsonl", records + chats(200, seed=2))
+    settings = SETTINGS | {"name": "chats", "start_from": "models:/chats@champion", "cluster": {"workers": 2}}
+    (project / "more.yaml").write_text(yaml.safe_dump(settings | {"variables": [*VARIABLES, "specificity"]}))
+    done = gtmn(project, "train", "more.yaml", "--data", "more.jsonl")
+    assert "Version 1 stays the champion" in done.stderr and "gtmn promote 2" in done.stderr
+    gtmn(project, "promote", 2)
+    (response,) = generated(project, "-c", "mood=posh", "-c", "length=6")["responses"]
+    assert response["text"] == "Jolly good, old bean." and "specificity" in response["realized"]
+
+
+def test_a_model_without_variables_trains_on_the_users_own_splits(project):
+    write_lines(project / "held.jsonl", chats(40, seed=3))
+    settings = ["name=plain", "variables=[]", "data.test=[held.jsonl]", "training.epochs=1"]
+    done = gtmn(project, "run", "small.yaml", "--data", "chats.jsonl", *(f"--set={own}" for own in settings))
+    assert "40 test" in done.stderr
+    (response,) = generated(project)["responses"]
+    assert response["text"] and response["requested"] == response["realized"] == {}
+
+
+def test_a_file_that_breaks_inside_ray_gets_a_short_error(project):
+    (project / "cut.jsonl").write_text((project / "held.jsonl").read_text() + "{\n" * 40)
+    assert "40 of 80 records cannot be read" in gtmn(project, "prepare", "--data", "cut.jsonl", fails=True).stderr
+    assert not list((project / "runs/cut/data").iterdir())
