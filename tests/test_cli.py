@@ -52,10 +52,10 @@ def test_annotate_adds_the_meta_word_and_keeps_the_rest(model_folder, tmp_path):
 
 
 def test_preview_prints_cleaned_pairs(tmp_path):
-    (tmp_path / "a.csv").write_text("Message;Response\n" + "Hi &amp; Bye;See http://example.org\n" * 25)
+    (tmp_path / "a.csv").write_text("Message;Response\n" + "Hi  **Bye**;See http://example.org\n" * 25)
     assert (
         parsed(gtmn(tmp_path, "preview", "a.csv", "--limit", 0).stdout)
-        == [{"message": "hi & bye", "response": "see <url>"}] * 25
+        == [{"message": "hi bye", "response": "see <url>"}] * 25
     )
 
 
