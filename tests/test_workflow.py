@@ -75,8 +75,8 @@ def test_mlflow_holds_the_sweep_and_the_trial_with_the_best_score_is_the_champio
 
 
 def test_a_column_and_a_plug_in_are_controls_like_any_other(project):
-    for mood, word in (("glad", "love"), ("sad", "hate")):
-        controls = [f"mood={mood}", "first_person=true", "length=4", "votes=14"]
+    for mood, votes, word in (("glad", 14, "love"), ("sad", 10, "hate")):
+        controls = [f"mood={mood}", "first_person=true", "length=4", f"votes={votes}"]
         (response,) = generated(project, *(f"--control={control}" for control in controls))["responses"]
         assert response["tokens"][:2] == ["i", word]
         assert response["realized"].items() >= {"mood": None, "votes": None, "first_person": True}.items()

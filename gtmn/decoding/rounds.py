@@ -27,19 +27,16 @@ def decode(
     """
     counts = counts or [1] * len(order)
     spans = np.split(np.arange(len(order)), np.cumsum([1] * len(counts) if options.n_best else counts)[:-1])
-    beams = [options.beam, min(4 * options.beam, MAX_BEAM), MAX_BEAM]
-    beams = [1] * _SAMPLING_ROUNDS if options.samples else list(dict.fromkeys(beams))
     hopeless = order.impossible().any(1)
     found: list[list[Hypothesis]] = [[] for _ in range(len(order))]
     pending = np.arange(len(order))
-    for attempt, beam in enumerate(beams):
+    for attempt, (own, beam) in enumerate(_rounds(options)):
         keep = max(counts) if options.n_best or attempt else 1
         pending = pending[np.argsort(np.count_nonzero(order.messages[pending], axis=1), kind="stable")]
         for rows in np.array_split(pending, -(-len(pending) // max(1, _HYPOTHESES_AT_ONCE // beam))):
-            own_rngs = [rngs[row] for row in rows] if options.samples else []
-            for row, more in zip(
-                rows, search(network, order[rows].trimmed(), options, beam, keep, own_rngs), strict=True
-            ):
+            own_rngs = [rngs[row] for row in rows] if own.samples else []
+            searched = search(network, order[rows].trimmed(), own, beam, keep, own_rngs)
+            for row, more in zip(rows, searched, strict=True):
                 found[row] = sorted(found[row] + more, key=lambda hypothesis: -hypothesis.key)
         picks = [_pick(found, rows, count) for rows, count in zip(spans, counts, strict=True)]
         again = [
@@ -52,6 +49,14 @@ def decode(
             break
         pending = np.array(again)
     return [[(row, pick) for row, pick in picked if pick] for picked in picks]
+
+
+def _rounds(options: Decoding) -> list[tuple[Decoding, int]]:
+    """The options and the beam of each attempt. Where sampling keeps failing, beam search has the last word."""
+    if options.samples:
+        greedy = options.model_copy(update={"temperature": None, "top_k": None, "top_p": None})
+        return [(options, 1)] * _SAMPLING_ROUNDS + [(greedy, MAX_BEAM)]
+    return [(options, beam) for beam in dict.fromkeys([options.beam, min(4 * options.beam, MAX_BEAM), MAX_BEAM])]
 
 
 def _pick(found: list[list[Hypothesis]], rows: np.ndarray, count: int) -> list[tuple[int, Hypothesis | None]]:

@@ -40,7 +40,7 @@ def search(
     # The live hypotheses, equally many for each live message: one at first, then up to `beam`.
     live = np.arange(len(order))
     taken = prefixes = np.zeros((len(order), 0), np.int64)  # as columns and as words
-    previous, scores = np.zeros(len(order), np.int64), np.zeros(len(order))
+    previous, scores, flaws = np.zeros(len(order), np.int64), np.zeros(len(order)), np.zeros(len(order))
     needed = order.tokens_needed(previous[:, None])[:, 0]
     while len(live):
         log_probs, state = network.step(order, source, state, previous, needed)
@@ -61,8 +61,8 @@ def search(
         ended, orders = column == 0, order[owner]
         needs, costs = prospects(orders, extended, ended)
         costs = costs * options.steer
-        fluent = np.where(np.isfinite(totals), worth, -np.inf) if options.samples else totals
-        fluent = fluent - (awkwardness(orders.pairs(extended)) if options.steer else 0)
+        flawed = flaws[parent] + (awkwardness(orders, extended) if options.steer else 0)
+        fluent = (np.where(np.isfinite(totals), worth, -np.inf) if options.samples else totals) - flawed
         keys = (fluent - costs).reshape(len(live), -1)
 
         width = min(beam, keys.shape[1])
@@ -91,7 +91,8 @@ def search(
             )
         state = state[on_device(parent[kept], like)]
         taken, prefixes = np.hstack([taken[parent[kept]], column[kept, None]]), extended[kept]
-        previous, scores, needed = prefixes[:, -1], np.where(ended, -np.inf, totals)[kept], needs[kept]
+        previous, needed = prefixes[:, -1], needs[kept]
+        scores, flaws = np.where(ended, -np.inf, totals)[kept], flawed[kept]
     return [sorted(hypotheses, key=lambda hypothesis: -hypothesis.key) for hypotheses in found]
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gtmn.pairs import Pairs
 from gtmn.text import Kind
 from gtmn.variables.order import Order
 
 MISS = 1000.0  # times the variable's priority; no difference in probability outweighs it
 _AWKWARD = 8.0
+_UNMARKED = 5.0
 
 
 def prospects(order: Order, prefixes: np.ndarray, ended: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -21,20 +21,31 @@ def cost_of(order: Order, missed: np.ndarray) -> np.ndarray:
     return missed @ np.array([MISS * variable.priority for variable in order.variables])
 
 
-def awkwardness(pairs: Pairs) -> np.ndarray:
-    """[n] The cost of the cheap ways to reach a length: stray marks, stutters, and stopping mid-phrase.
+def awkwardness(order: Order, prefixes: np.ndarray) -> np.ndarray:
+    """[n] What each prefix's last word costs, if it is a cheap way to reach a length. END is 0.
 
-    A response that has ended has 0 in its last column.
+    Told its length, the decoder ends on time whatever it was saying. A final mark is only likely after a
+    whole sentence, so asking for one brings back the sense of what is complete.
     """
-    words, kind = pairs.responses, pairs.words.kind[pairs.responses]
-    before, kind_before = np.pad(words[:, :-1], ((0, 0), (1, 0))), np.pad(kind[:, :-1], ((0, 0), (1, 0)))
+    words, (rows, step) = order.words, prefixes.shape
+    earlier, last = prefixes[:, :-1], prefixes[:, -1]
+    before = earlier[:, -1] if step > 1 else np.zeros(rows, np.int64)
+    kind, kind_before = words.kind[last], words.kind[before]
     is_mark = (kind == Kind.TERMINAL) | (kind == Kind.MARK)
-    stops = (kind == Kind.TERMINAL) | (kind == Kind.PADDING)
-    stray = is_mark & np.isin(kind_before, (Kind.PADDING, Kind.TERMINAL))
-    stutter = (words == before) | ((kind == Kind.EMOJI) & (kind_before == Kind.EMOJI))
-    cut_short = stops & pairs.words.dangling[before]
-    unclosed = (words[:, -1] == 0) & (pairs.words.bracket[words].sum(1) % 2 == 1)
-    return _AWKWARD * ((stray | stutter | cut_short).sum(1) + unclosed)
+    stray = is_mark & ((kind_before == Kind.PADDING) | (kind_before == Kind.TERMINAL)) & ~words.bracket[last]
+    stutter = (last == before) | ((kind == Kind.EMOJI) & (kind_before == Kind.EMOJI))
+    cut_short = ((kind == Kind.TERMINAL) | (last == 0)) & words.dangling[before]
+    said_before = (earlier == last[:, None]).any(1) * words.specificity[last]
+    costs = _AWKWARD * ((stray | stutter | cut_short) + said_before)
+
+    # Charged with the word that fills the length, while the beam can still choose another.
+    most = order.length_range[1]
+    closing = np.flatnonzero(np.where(last == 0, step <= most, step == most))
+    whole = prefixes[closing]
+    kinds, places = words.kind[whole], np.arange(1, step + 1)
+    unmarked = (places * (kinds == Kind.WORD)).max(1) > (places * (kinds == Kind.TERMINAL)).max(1)
+    costs[closing] += _UNMARKED * unmarked + _AWKWARD * (words.bracket[whole].sum(1) % 2)
+    return costs
 
 
 def round_robin(keys: np.ndarray, costs: np.ndarray, needed: np.ndarray) -> np.ndarray:

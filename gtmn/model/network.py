@@ -84,9 +84,11 @@ class Gtmes2s(nn.Module):
         source = Source(encoded, self.attend_message(encoded), padding, self.output.prepare(order, encoded))
         return source, State(self.first_state(last).tanh(), self.memory and self.memory.initial(len(order)))
 
-    def _embed(self, order: Order, rows: np.ndarray, previous: np.ndarray, needed: np.ndarray) -> Tensor:
+    def _embed(
+        self, order: Order, rows: np.ndarray, previous: np.ndarray, needed: np.ndarray, doubts: np.ndarray | None
+    ) -> Tensor:
         word = self.dropout(self.embedding(on_device(order.words.response_id[previous], self.embedding.weight)))
-        return word + self.progress(order, rows, needed) if self.progress else word
+        return word + self.progress(order, rows, needed, doubts) if self.progress else word
 
     def _recur(self, source: Source, state: Tensor, word: Tensor) -> tuple[Tensor, Tensor]:
         """Eq. 8 and the GRU: s_t and C_t. Each message may have several states, in consecutive rows."""
@@ -105,7 +107,7 @@ class Gtmes2s(nn.Module):
     ) -> tuple[Tensor, State]:
         """[n, V + S] Log-probabilities of the next word, for equally many hypotheses a message."""
         rows, slots = np.divmod(np.arange(len(previous)), len(previous) // len(order))
-        word = self._embed(order, rows, previous, needed)
+        word = self._embed(order, rows, previous, needed, None)
         decoder, context = self._recur(source, state.decoder, word)
         values = state.memory
         if self.memory and values is not None:
@@ -120,7 +122,8 @@ class Gtmes2s(nn.Module):
         steps, rows = np.nonzero(np.arange(lengths.max() + 1)[:, None] <= lengths[longest_first])
         sizes = np.bincount(steps).tolist()
         framed = np.pad(responses, ((0, 0), (1, 1)))
-        words = self._embed(order, rows, framed[rows, steps], order.tokens_needed(responses)[rows, steps])
+        doubts = order.doubts(responses) if self.training and self.progress else None
+        words = self._embed(order, rows, framed[rows, steps], order.tokens_needed(responses)[rows, steps], doubts)
 
         source, state = self.start(order)
         attended, decoder = Source(source.encoded, source.keys, source.padding), state.decoder

@@ -13,23 +13,29 @@ _MOST_NEEDED = 26
 
 
 class ExactProgress(nn.Module):
-    """Sums, over the variables, an embedding of the goal and one of the tokens still needed to meet it."""
+    """Sums, over the variables, an embedding of the goal and one of the tokens still needed to meet it.
+
+    In training a third, scaled by the doubt in the label, accounts for responses that only half show their
+    goal. Without it, the decoder then writes those that show it clearly.
+    """
 
     def __init__(self, variables: Sequence[Variable], size: int) -> None:
         super().__init__()
-        rows: list[str] = []
-        self.first_rows = np.zeros(2 * len(variables), np.int64)
         groups = [[f"{v.name}={level}" for level in v.levels] for v in variables]
+        groups += [[f"{name} in doubt" for name in names] for names in groups]
         groups += [[f"{v.name} needs {count}" for count in range(_MOST_NEEDED + 1)] for v in variables]
-        for index, names in enumerate(groups):
-            self.first_rows[index] = len(rows)
-            rows += names
+        rows = [name for names in groups for name in names]
+        self.first_rows = np.cumsum([0, *map(len, groups[:-1])]).reshape(3, -1)
         self.row_names = {"embedding": rows}
         self.embedding = nn.EmbeddingBag(len(rows), size, mode="sum")
         nn.init.zeros_(self.embedding.weight)
 
-    def forward(self, order: Order, rows: np.ndarray, needed: np.ndarray) -> Tensor:
-        """[n, size] for the given rows of `order`, each with `needed`, [n, l]."""
+    def forward(self, order: Order, rows: np.ndarray, needed: np.ndarray, doubts: np.ndarray | None) -> Tensor:
+        """[n, size] for the given rows of `order`, each with `needed`, [n, l]. `doubts` is [B, l]."""
+        like = self.embedding.weight
         levels = np.stack([variable.level_of(order.goal(variable)) for variable in order.variables], 1)
-        ids = np.hstack([levels[rows], needed.clip(max=_MOST_NEEDED)]) + self.first_rows
-        return self.embedding(on_device(ids, self.embedding.weight)) * self.embedding.embedding_dim**0.5 / 2
+        goals = on_device(np.tile(levels, 2) + self.first_rows[:2].ravel(), like)
+        weights = np.hstack([np.ones(levels.shape), np.zeros(levels.shape) if doubts is None else doubts])
+        ordered = self.embedding(goals, per_sample_weights=on_device(weights, like))
+        owed = self.embedding(on_device(needed.clip(max=_MOST_NEEDED) + self.first_rows[2], like))
+        return (ordered.index_select(0, on_device(rows, like)) + owed) * (self.embedding.embedding_dim**0.5 / 2)

@@ -29,8 +29,8 @@ def is_question(act: str) -> bool:
     return act.endswith("question")
 
 
-def tag_responses(tagger: Tagger, pairs: Pairs) -> np.ndarray:
-    """[B] The label number of each response's last question or, with none, of its longest sentence."""
+def tag_responses(tagger: Tagger, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+    """[B] The label number and probability of each response's last question or, with none, longest sentence."""
     kind = pairs.words.kind[pairs.responses]
     filled = pairs.responses > 0
     filled[:, 0] = True  # an empty response is one empty sentence
@@ -42,9 +42,10 @@ def tag_responses(tagger: Tagger, pairs: Pairs) -> np.ndarray:
     owner = np.nonzero(starts)[0]
     lengths = np.bincount(np.cumsum(starts[filled]) - 1)
     sentences = unflatten(pairs.responses[filled], lengths)
-    labels = tagger.predict(pairs.words, sentences)
+    labels, probabilities = tagger.predict(pairs.words, sentences)
 
     asks = np.array([is_question(act) and act != "backchannel-question" for act in tagger.labels])[labels]
     words = np.count_nonzero(pairs.words.kind[sentences] == Kind.WORD, axis=1)
     best_last = np.lexsort((np.where(asks, 0, words), asks, owner))
-    return labels[best_last[np.cumsum(np.bincount(owner)) - 1]]
+    chosen = best_last[np.cumsum(np.bincount(owner)) - 1]
+    return labels[chosen], probabilities[chosen]

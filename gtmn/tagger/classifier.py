@@ -43,8 +43,11 @@ class Tagger(nn.Module):
         return self.layers(torch.cat(bags, 1))
 
     @torch.inference_mode()
-    def predict(self, words: Words, texts: np.ndarray) -> np.ndarray:
-        return self(words, texts).argmax(1).numpy()
+    def predict(self, words: Words, texts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """[B] Label numbers, and their probabilities."""
+        with torch.autocast("cpu", enabled=False):  # a label must not depend on the generator's precision
+            probabilities, labels = self(words, texts).softmax(1).max(1)
+        return labels.numpy(), probabilities.numpy()
 
     def save(self, path: Path) -> None:
         weights = self.state_dict()

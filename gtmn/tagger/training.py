@@ -86,7 +86,7 @@ def as_pairs(texts: Sequence[list[str]]) -> Pairs:
 def labels_of(tagger: Tagger, texts: Sequence[list[str]]) -> list[str]:
     pairs = as_pairs(texts)
     parts = np.array_split(pairs.responses, len(texts) // 10_000 + 1)
-    return [tagger.labels[label] for part in parts for label in tagger.eval().predict(pairs.words, part)]
+    return [tagger.labels[label] for part in parts for label in tagger.eval().predict(pairs.words, part)[0]]
 
 
 def accuracy(tagger: Tagger, examples: Sequence[Example]) -> float:

@@ -45,6 +45,10 @@ class Variable(ABC):
         texts = zip(pairs.messages, pairs.responses, strict=True)
         return [self.measure(pairs.tokens(message), pairs.tokens(response)) for message, response in texts]
 
+    def doubt(self, pairs: Pairs) -> np.ndarray:
+        """[B] From 0 to 1, how unsure `measure` is. Training is told this, and decoding asks for none."""
+        return np.zeros(len(pairs), np.float32)
+
     def progress(self, pairs: Pairs) -> np.ndarray:
         """[B, T] F(y_1:t) of Eq. 11, as goals."""
         progress = np.zeros(pairs.responses.shape, np.float32)

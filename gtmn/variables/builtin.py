@@ -57,7 +57,10 @@ class Act(Categorical):
         self.labels = self.tagger.labels
 
     def measure_all(self, pairs: Pairs) -> list[Value]:
-        return [self.tagger.labels[label] for label in tag_responses(self.tagger, pairs)]
+        return [self.tagger.labels[label] for label in tag_responses(self.tagger, pairs)[0]]
+
+    def doubt(self, pairs: Pairs) -> np.ndarray:
+        return 1 - tag_responses(self.tagger, pairs)[1]
 
     def parse(self, value: object) -> Value:
         name = as_text(value)

@@ -14,7 +14,7 @@ class CategoricalColumn(Categorical):
 
     def measure_all(self, pairs: Pairs) -> list[Value]:
         assert self.tagger
-        return [self.tagger.labels[label] for label in self.tagger.predict(pairs.words, pairs.responses)]
+        return [self.tagger.labels[label] for label in self.tagger.predict(pairs.words, pairs.responses)[0]]
 
 
 class NumericColumn(Real):

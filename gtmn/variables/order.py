@@ -77,6 +77,10 @@ class Order:
             needed[..., index] = variable.tokens_needed(self, responses)
         return needed * ~np.isnan(self.goals)[:, None]
 
+    def doubts(self, responses: np.ndarray) -> np.ndarray:
+        """[B, l] See `Variable.doubt`."""
+        return np.stack([variable.doubt(self.pairs(responses)) for variable in self.variables], 1)
+
     def met(self, responses: np.ndarray) -> np.ndarray:
         """[B, l] Whether each goal is met. What cannot be measured counts as met."""
         met = np.ones(self.goals.shape, bool)
