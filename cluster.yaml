@@ -14,6 +14,7 @@ auth:
 
 available_node_types:
   head:
+    resources: {CPU: 8}
     node_config:
       InstanceType: m6i.2xlarge
       ImageId: &image CHANGE-ME-ami  # Ubuntu with Python 3.11 or later, NVIDIA's driver and an NFS client
@@ -23,6 +24,7 @@ available_node_types:
           Groups: [CHANGE-ME-security-group]  # lets in its own members, and SSH from you
           AssociatePublicIpAddress: false
   gpu_worker:
+    resources: {CPU: 8, GPU: 1}
     min_workers: 0
     max_workers: 4
     node_config:

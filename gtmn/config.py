@@ -35,11 +35,17 @@ class Settings(BaseModel):
 
 
 class DataConfig(Settings):
-    paths: list[str] = Field([], description="Files, folders or globs. Empty means the built-in corpus.")
+    paths: list[str] = Field([], description="Files, folders, globs or URIs. Empty means the built-in corpus.")
     validation: list[str] = Field([], description="Your own validation files; otherwise split by hash.")
     test: list[str] = Field([], description="Your own test files; otherwise split by hash.")
+    format: Literal["auto", "pairs", "aligned", "conversations", "replies"] = Field(
+        "auto", description="`pairs`, `aligned`, `conversations` or `replies`; `auto` goes by each file."
+    )
     message_column: str | None = Field(None, description="Default: message, prompt, context, question, ...")
     response_column: str | None = Field(None, description="Default: response, completion, reply, answer, ...")
+    id_column: str | None = Field(None, description="In a reply tree, a post's id.")
+    parent_column: str | None = Field(None, description="In a reply tree, the id of the post replied to.")
+    text_column: str | None = Field(None, description="In a reply tree, a post's text.")
     max_words: int = Field(30, ge=1, le=100, description="Pairs with more tokens on a side are dropped.")
     max_responses: Positive = Field(20, description="Messages with more distinct responses are dropped.")
     held_out: Positive = Field(10_000, description="Pairs each for validation and test, at most 5% each.")
@@ -134,7 +140,7 @@ class Config(Settings):
     @field_validator("variables")
     @classmethod
     def _usable_names(cls, variables: list[VariableConfig]) -> list[VariableConfig]:
-        names = ["message", "response", *(variable.name for variable in variables)]
+        names = ["message", "response", "id", "parent", *(variable.name for variable in variables)]
         if taken := {name for name in names if names.count(name) > 1}:
             raise ValueError(f"the name {min(taken)!r} is taken")
         return variables

@@ -7,6 +7,9 @@ import pyarrow as pa
 
 from gtmn.config import Config
 from gtmn.data import preparation
+from gtmn.data.corpus import Source
+from gtmn.data.files import File
+from gtmn.data.raw import read_batches
 from gtmn.data.split import SPLITS, Split
 from gtmn.lexicon import Lexicon
 from gtmn.variables.scheme import Scheme
@@ -68,7 +71,7 @@ def write_lines(path, records):
 
 
 def filtered(path, config):
-    tables = preparation.read_batches(path, "train", config)
+    tables = read_batches(Source(File(str(path))), config)
     tokenized = pa.concat_tables(preparation.tokenize_batch(table, config.data, 1) for table in tables)
     return preparation.filter_bucket(tokenized.to_pandas(), config.data)
 

@@ -15,10 +15,11 @@ def pair(message, response):
 
 def test_each_rule_of_the_paper_drops_what_it_should(tmp_path):
     records = [pair("Hi there", "Hello."), pair("hi  THERE", "hello ."), pair("[deleted]", "what")]
+    records += [pair("Big news", "RT @ann: Big news")]
     records += [pair("a " * 30, "fits"), pair("a " * 31, "over"), pair("over", "a " * 31)]
     records += [pair("twenty", f"r{n}") for n in [*range(20), 0]] + [pair("more", f"r{n}") for n in range(21)]
     kept, dropped = filtered(write_lines(tmp_path / "a.jsonl", records), configured())
-    assert +dropped == {"duplicate": 2, "empty": 1, "too_long": 2, "too_many_responses": 21}
+    assert +dropped == {"duplicate": 2, "empty": 1, "too_long": 2, "retweet": 1, "too_many_responses": 21}
     assert Counter(kept["message"]) == {"hi there": 1, " ".join("a" * 30): 1, "twenty": 20}
 
 

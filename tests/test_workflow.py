@@ -1,5 +1,6 @@
 """The whole product on real Ray, MLflow and HTTP. The tests share one project, in the order written."""
 
+import gzip
 import json
 import random
 import re
@@ -114,16 +115,22 @@ for result in mlflow.pyfunc.load_model("models:/chats@champion").predict(table):
     assert printed.split() == [b"3", b"7"]
 
 
-def test_prepared_data_is_the_same_however_the_files_are_sharded(project):
+def test_prepared_data_is_the_same_however_it_is_sharded_and_laid_out(project):
+    """Half of the pairs become reply trees, with each parent in another file than its reply."""
     records = chats(3000)
     random.Random(0).shuffle(records)
     (project / "shards").mkdir()
-    for number in range(3):
-        write_lines(project / f"shards/{number}.jsonl", records[number::3])
+    write_lines(project / "shards/pairs.jsonl", records[:1500])
+    trees = list(enumerate(records[1500:]))
+    write_lines(project / "shards/posts.jsonl", [{"id": n, "title": own["message"]} for n, own in trees])
+    comments = [{"id": n, "parent_id": f"t3_{n}", "body": own.pop("response")} | own for n, own in trees]
+    write_lines(project / "shards/comments.jsonl", comments)
     sharded = Path(gtmn(project, "prepare", "small.yaml", "--data", "shards").stdout.strip())
     (whole,) = (project / "runs/chats/data").iterdir()
     assert all(read_split(sharded, name).equals(read_split(whole, name)) for name in SPLITS)
-    assert all((sharded / file.name).read_bytes() == file.read_bytes() for file in whole.glob("*.json"))
+    assert all(
+        (sharded / name).read_text() == (whole / name).read_text() for name in ("lexicon.json", "variables.json")
+    )
 
 
 def test_two_workers_fine_tune_a_model_which_gains_words_and_variables(project):
@@ -147,7 +154,9 @@ def test_a_model_without_variables_trains_on_the_users_own_splits(project):
     assert response["text"] and response["requested"] == response["realized"] == {}
 
 
-def test_a_file_that_breaks_inside_ray_gets_a_short_error(project):
-    (project / "cut.jsonl").write_text((project / "held.jsonl").read_text() + "{\n" * 40)
-    assert "40 of 80 records cannot be read" in gtmn(project, "prepare", "--data", "cut.jsonl", fails=True).stderr
-    assert not list((project / "runs/cut/data").iterdir())
+def test_a_file_that_breaks_inside_ray_gets_a_short_error_and_leaves_earlier_output_intact(project):
+    before = {path: path.stat().st_mtime for path in (project / "runs/chats").glob("*/**/*")}
+    (project / "cut.jsonl.gz").write_bytes(gzip.compress((project / "chats.jsonl").read_bytes())[:-50])
+    done = gtmn(project, "prepare", "--data", "cut.jsonl.gz", "--set", "name=chats", fails=True)
+    assert "Preparing" in done.stderr and "cut.jsonl.gz is truncated" in done.stderr
+    assert before == {path: path.stat().st_mtime for path in (project / "runs/chats").glob("*/**/*")}

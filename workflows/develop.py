@@ -10,6 +10,7 @@ from mlflow.entities.model_registry import ModelVersion
 
 from gtmn.config import Config, fingerprint
 from gtmn.data.corpus import BUILT_IN_TERMS
+from gtmn.data.files import File
 from gtmn.model.folder import About, Model
 from gtmn.training import is_finished, read_best_weights
 from gtmn.tune import champion
@@ -50,10 +51,11 @@ def develop(
         contextlib.ExitStack() as children,
     ):
         settings = config.model_dump(exclude={"tracking_uri"})  # it may hold a password
+        for key in ("paths", "validation", "test"):
+            settings["data"][key] = [str(File(location)) for location in settings["data"][key]]
         run.log_params(settings | {"variables": [variable.name for variable in config.variables]})
-        run.log_params(report["fingerprints"], "data.fingerprint.")
         run.client.log_text(run.id, yaml.safe_dump(settings, sort_keys=False), "config.yaml")
-        run.client.log_dict(run.id, report, "data.json")
+        run.log_data_report(report)
         everything = [predictor, *jobs] if config.variables else jobs
         runs = {job.name: children.enter_context(run.child(job.name)) for job in everything}
         for job in jobs:

@@ -5,7 +5,7 @@ import logging
 import pickle
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,10 @@ import pyarrow as pa
 import ray.data
 
 from gtmn.config import Config, fingerprint
-from gtmn.data import corpus, preparation
+from gtmn.data import corpus, preparation, raw
+from gtmn.data.corpus import Source
+from gtmn.data.files import File
+from gtmn.data.report import Report, distributions, report_lines
 from gtmn.data.split import SPLITS
 from gtmn.lexicon import Lexicon, WordCounts
 from gtmn.tagger.acts import SHIPPED_TAGGER
@@ -25,56 +28,69 @@ from gtmn.workflows.project import Project, building
 
 FORMAT = 1
 _BUCKET_BYTES = 32 << 20  # of input files, which may be compressed
+_BLOCK_BYTES = 16 << 20
 _PROBLEMS_SHOWN = 5
 
 
-def read_report(prepared: Path) -> dict[str, Any]:
+def read_report(prepared: Path) -> Report:
     return json.loads((prepared / "report.json").read_text())
 
 
 def prepare(config: Config, project: Project, base: Scheme | None) -> Path:
     """The folder of prepared data, reused while the input and the settings stay the same."""
     sources = corpus.sources(config)
-    taggers = [SHIPPED_TAGGER, *(Path(variable.tagger) for variable in config.variables if variable.tagger)]
+    taggers = [str(SHIPPED_TAGGER), *(variable.tagger for variable in config.variables if variable.tagger)]
     key = fingerprint(
         FORMAT,
-        sorted((corpus.digest(path), split) for path, split in sources),
-        list(map(corpus.digest, taggers)),
+        sorted(([file.digest() for file in source.files], source.split) for source in sources),
+        [File(tagger).digest() for tagger in taggers],
         config.data.model_dump(exclude={"paths", "validation", "test", "terms"}),
         Scheme(config.variables, Lexicon(), config.data.max_words).definitions(),
         base and base.fingerprint(),
     )
     folder = project.folder / "data" / key
-    if not folder.exists():
-        say(f"Preparing {len(sources)} file(s)" if config.data.paths else "Preparing the built-in corpus")
+    if folder.exists():
+        say("Reusing the prepared data")
+    else:
+        say("Preparing the data" if config.data.paths else "Preparing the built-in corpus")
         with building(folder) as scratch:
             _build(config, sources, base, scratch)
-    report = read_report(folder)
-    sizes = ", ".join(f"{report['pairs'][split]:,} {split}" for split in SPLITS)
-    dropped = ", ".join(f"{count:,} {rule.replace('_', ' ')}" for rule, count in report["dropped"].items() if count)
-    say(f"Data: {report['read']:,} pairs read; kept {sizes}; dropped {dropped or 'none'}")
-    for problem in report["problems"]:
-        say(f"  skipped {problem}")
+    say("\n".join(report_lines(read_report(folder))))
     return folder
 
 
-def _build(config: Config, sources: list[tuple[Path, str]], base: Scheme | None, folder: Path) -> None:
+def _tokenize_into_buckets(config: Config, sources: list[Source], work: Path) -> list[Path]:
+    buckets = 2 + sum(file.size() for source in sources for file in source.files) // _BUCKET_BYTES
+    trees = [source for source in sources if raw.holds_posts(source, config)]
+    readers = [partial(raw.read_batches, source, config) for source in sources if source not in trees]
+    if trees:
+        posts = _streamed([partial(raw.read_batches, source, config) for source in trees])
+        _write_buckets(posts, partial(raw.in_both_roles, buckets=buckets), work / "posts")
+        readers += [partial(_join, bucket) for bucket in (work / "posts").glob("bucket=*")]
+    tokenize = partial(preparation.tokenize_batch, data=config.data, buckets=buckets)
+    _write_buckets(_streamed(readers), tokenize, work / "pairs")
+    return sorted((work / "pairs").glob("bucket=*"))
+
+
+def _streamed(readers: Sequence[Callable[[], Iterator[pa.Table]]]) -> ray.data.Dataset:
+    def read(numbers: dict[str, Any]) -> Iterator[pa.Table]:
+        for number in numbers["id"]:
+            yield from readers[number]()
+
+    # Its own CPU share keeps reading apart from the next step, which then runs on every core even for one file.
+    return ray.data.range(len(readers)).map_batches(read, batch_size=None, num_cpus=0.25)
+
+
+def _write_buckets(tables: ray.data.Dataset, step: Callable[[pa.Table], pa.Table], folder: Path) -> None:
+    stepped = tables.map_batches(step, batch_size=raw.BATCH, batch_format="pyarrow", num_cpus=0.75)
+    stepped.write_parquet(str(folder), partition_cols=["bucket"], ray_remote_args={"num_cpus": 0.75})
+
+
+def _build(config: Config, sources: list[Source], base: Scheme | None, folder: Path) -> None:
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    ray.data.DataContext.get_current().target_max_block_size = _BLOCK_BYTES
     data, work = config.data, folder / "work"
-    buckets = 2 + sum(path.stat().st_size for path, _ in sources) // _BUCKET_BYTES
-    (
-        ray.data.from_items([{"path": str(path), "split": split} for path, split in sources])
-        # Half a CPU keeps reading apart from tokenising, so that even one file is tokenised on every core.
-        .map_batches(partial(_read, config), batch_size=None, num_cpus=0.5)
-        .map_batches(
-            partial(preparation.tokenize_batch, data=data, buckets=buckets),
-            batch_size=preparation.BATCH,
-            batch_format="pyarrow",
-            num_cpus=0.75,
-        )
-        .write_parquet(str(work), partition_cols=["bucket"])
-    )
-    folders = sorted(work.glob("bucket=*"))
+    folders = _tokenize_into_buckets(config, sources, work)
 
     dropped: Counter[str] = Counter(dict.fromkeys(preparation.RULES, 0))
     total, problems = 0, []
@@ -103,16 +119,23 @@ def _build(config: Config, sources: list[tuple[Path, str]], base: Scheme | None,
     scheme.fit(values, base)
     scheme.save(folder)
     shutil.rmtree(work)
-    said = counts.in_responses
+    sides = {
+        "message": (lexicon.message_words, counts.in_messages),
+        "response": (lexicon.response_words, counts.in_responses),
+    }
     report = {
         "format": FORMAT,
+        "files": sum(len(source.files) for source in sources),
         "read": total + dropped.total(),
         "dropped": dict(dropped),
         "problems": sorted(problems)[:_PROBLEMS_SHOWN],
         "pairs": {split: sizes[split] for split in SPLITS},
         "fingerprints": {split: f"{checksums[split] % 2**64:016x}" for split in SPLITS},
-        "response_words": len(lexicon.response_words) - 2,
-        "response_coverage": round(sum(said[word] for word in lexicon.response_words) / said.total(), 4),
+        "vocabulary": {
+            side: {"words": len(words) - 2, "coverage": sum(seen[word] for word in words) / seen.total()}
+            for side, (words, seen) in sides.items()
+        },
+        "variables": distributions(scheme, values),
     }
     (folder / "report.json").write_text(json.dumps(report, indent=1))
 
@@ -127,16 +150,19 @@ def _for_each(buckets: list[Path], function: Callable[[Path], Any]) -> Iterator[
         yield from (pickle.loads(row["result"]) for row in results.iter_rows())
 
 
-def _read(config: Config, files: dict[str, Any]) -> Iterator[pa.Table]:
-    for path, split in zip(files["path"], files["split"], strict=True):
-        yield from preparation.read_batches(Path(path), str(split), config)
+def _read_bucket(bucket: Path) -> pd.DataFrame:
+    return pd.concat(map(pd.read_parquet, bucket.glob("*.parquet")), ignore_index=True)
+
+
+def _join(bucket: Path) -> Iterator[pa.Table]:
+    yield raw.join_replies(_read_bucket(bucket))
 
 
 def _filter(config: Config, bucket: Path) -> tuple[int, Counter[str], list[str]]:
-    raw = pd.concat(map(pd.read_parquet, bucket.glob("*.parquet")), ignore_index=True)
-    kept, dropped = preparation.filter_bucket(raw, config.data)
+    pairs = _read_bucket(bucket)
+    kept, dropped = preparation.filter_bucket(pairs, config.data)
     kept.to_parquet(bucket / "kept")
-    return len(kept), dropped, sorted(raw["problem"][raw["problem"] != ""])[:_PROBLEMS_SHOWN]
+    return len(kept), dropped, sorted(pairs["problem"][pairs["problem"] != ""])[:_PROBLEMS_SHOWN]
 
 
 def _kept(config: Config, total: int, bucket: Path) -> pd.DataFrame:

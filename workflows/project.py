@@ -11,6 +11,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from gtmn.config import Config, fingerprint
+from gtmn.data.files import File, absolute
 from gtmn.errors import UserError
 
 POINTER = Path(".gtmn.json")  # in the working directory: the project last run there
@@ -33,7 +34,7 @@ class Project:
     @classmethod
     def create(cls, config: Config, out: Path) -> "Project":
         out = out.expanduser().absolute()
-        paths = sorted(os.path.abspath(Path(path).expanduser()) for path in config.data.paths)  # noqa: PTH100
+        paths = sorted(str(File(absolute(location))) for location in config.data.paths)
         name = config.name or (_name_after(Path(paths[0])) if paths else "chitchat")
         origin = out / name / "origin.json"
         if not config.name and origin.exists() and json.loads(origin.read_text()) != paths:

@@ -8,13 +8,15 @@ from typing import Literal
 
 from gtmn.config import Config, fingerprint
 from gtmn.data import corpus
+from gtmn.data.files import File
+from gtmn.data.raw import holds_posts
 from gtmn.locate import model_folder
 from gtmn.model.folder import Model
 from gtmn.responder import Responder
 from gtmn.variables.scheme import make_variable
 from gtmn.workflows.cluster import ray_cluster
 from gtmn.workflows.console import say
-from gtmn.workflows.project import Project, building
+from gtmn.workflows.project import POINTER, Project, building
 
 Stage = Literal["run", "prepare", "train", "tune", "evaluate"]
 
@@ -44,6 +46,7 @@ def execute(stage: Stage, config: Config, out: Path, model: str | None = None) -
             project.remember()
 
     if stage == "prepare":
+        _log_data(project, prepared)
         print(prepared)
     elif stage == "evaluate":
         _evaluate(config, project, prepared, model)
@@ -57,21 +60,16 @@ def _check_input(config: Config) -> None:
     """Refuse in a moment what would otherwise fail after Ray has started."""
     for variable in config.variables:
         make_variable(variable)
-    for path, _ in corpus.sources(config):
-        records = corpus.read_pairs(path, corpus.columns(config))
-        if path != corpus.BUILT_IN:
-            next((record for record in records if not record.problem), None)
+    for source in corpus.sources(config):
+        holds_posts(source, config)
 
 
 def _keep_base(model: str, project: Project) -> Path:
     """A copy beside the data, where workers can read it and an alias that moves cannot change it."""
     with model_folder(model, say) as source:
         Model.load(source)
-        kept = (
-            project.folder
-            / "bases"
-            / fingerprint([corpus.digest(f) for f in sorted(source.iterdir()) if f.is_file()])
-        )
+        digests = [File(str(file)).digest() for file in sorted(source.iterdir()) if file.is_file()]
+        kept = project.folder / "bases" / fingerprint(digests)
         with building(kept) as scratch:
             shutil.copytree(source, scratch, dirs_exist_ok=True)
     return kept
@@ -82,6 +80,16 @@ def _with_sizes_of(base: Model, config: Config) -> Config:
     predictor = base.about.predictor.model_copy(update={"epochs": config.predictor.epochs})
     data = config.data.model_copy(update={"specificity": base.scheme.lexicon.scale})
     return config.model_copy(update={"network": network, "predictor": predictor, "data": data})
+
+
+def _log_data(project: Project, prepared: Path) -> None:
+    from gtmn.workflows.prepare import read_report
+    from gtmn.workflows.tracking import Run, open_experiment
+
+    with Run.start(open_experiment(project), "data") as run:
+        run.log_data_report(read_report(prepared))
+    if not POINTER.exists():  # so that `gtmn ui` finds it, without displacing a project that has a model
+        project.remember()
 
 
 def _evaluate(config: Config, project: Project, prepared: Path, model: str | None) -> None:

@@ -12,6 +12,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
+from gtmn.data.report import Report, report_lines
 from gtmn.errors import UserError
 from gtmn.workflows.project import Project
 
@@ -75,6 +76,11 @@ class Run:
         now = int(time.time() * 1000)
         batch = [Metric(name, value, now, step) for name, value in metrics.items() if math.isfinite(value)]
         self.client.log_batch(self.id, batch)
+
+    def log_data_report(self, report: Report) -> None:
+        self.log_params(report["fingerprints"], "data.fingerprint.")
+        self.client.log_dict(self.id, report, "data.json")
+        self.client.log_text(self.id, "\n".join(report_lines(report)), "data.txt")
 
     def describe(self, markdown: str) -> None:
         self.client.set_tag(self.id, "mlflow.note.content", markdown)

@@ -22,5 +22,5 @@ def say(text: str) -> None:
 
 def as_json_line(value: Any) -> str:
     """One line for every reader: some also split at the separators that JSON leaves unescaped."""
-    line = json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+    line = json.dumps(value, ensure_ascii=False, default=str).encode(errors="backslashreplace").decode()
     return line.translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})

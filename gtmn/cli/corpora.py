@@ -1,7 +1,6 @@
 """The commands that look at text without training a generator."""
 
 import itertools
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,7 +17,7 @@ _CHARACTERS_AT_ONCE = 300_000  # with padding
 
 @app.command()
 def preview(
-    paths: Annotated[list[str], Argument(help="Files, folders or globs.")],
+    paths: Annotated[list[str], Argument(help="Files, folders, globs or URIs.")],
     limit: Annotated[int, Option(min=0, help="How many pairs; 0 is all.")] = 20,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as data.message_column=body.")
@@ -26,22 +25,10 @@ def preview(
 ) -> None:
     """Print pairs as they would be read: cleaned and lower-cased, before the filters."""
     from gtmn.config import Config, with_overrides
-    from gtmn.data import corpus
-    from gtmn.text import clean
+    from gtmn.data.preview import preview_pairs
 
-    columns = corpus.columns(Config.checked(with_overrides({}, settings or ())))
-
-    def pairs() -> Iterator[dict[str, str]]:
-        for path in corpus.find_files(paths):
-            for record in corpus.read_pairs(path, columns):
-                if record.problem:
-                    say(f"skipped {path}, line {record.line}: {record.problem}")
-                    continue
-                pair = {side: clean(record.fields[side]).lower() for side in ("message", "response")}
-                if all(pair.values()):
-                    yield pair
-
-    for pair in itertools.islice(pairs(), limit or None):
+    config = Config.checked(with_overrides({"data": {"paths": paths}}, settings or ()))
+    for pair in itertools.islice(preview_pairs(config, limit, say), limit or None):
         print(as_json_line(pair))
 
 
@@ -56,30 +43,32 @@ def annotate(
     with model_folder(model, say) as folder:
         scheme = Model.load(folder).scheme
     for batch in _batches_to_annotate(input):
-        meta_words = scheme.annotate(*([pair[side] for pair, _ in batch] for side in ("message", "response")))
+        meta_words = scheme.annotate([pair[0] for pair, _ in batch], [pair[1] for pair, _ in batch])
         for (_, whole), meta_word in zip(batch, meta_words, strict=True):
             print(as_json_line(whole | {"meta_word": meta_word}))
 
 
-def _batches_to_annotate(path: Path) -> Iterator[list[tuple[dict[str, str], dict[str, Any]]]]:
-    """Each pair with everything that its line held."""
+def _batches_to_annotate(path: Path) -> Iterator[list[tuple[list[str], dict[str, Any]]]]:
+    """Each pair with everything that its record held."""
     from gtmn.config import Config
-    from gtmn.data import corpus
+    from gtmn.data.files import File
+    from gtmn.data.json_values import with_numbers
+    from gtmn.data.layouts import PairTable
+    from gtmn.data.records import read_columns
     from gtmn.request import MAX_MESSAGE_CHARACTERS
 
-    batch: list[tuple[dict[str, str], dict[str, Any]]] = []
-    longest = 0
-    for record in corpus.read_pairs(path, corpus.columns(Config())):
-        size = max(map(len, record.fields.values()), default=0)
-        if record.problem or size > MAX_MESSAGE_CHARACTERS:
-            problem = record.problem or f"a text of over {MAX_MESSAGE_CHARACTERS:,} characters"
-            raise UserError(f"{path}, line {record.line}: {problem}")
+    batch: list[tuple[list[str], dict[str, Any]]] = []
+    longest, table = 0, PairTable(Config())
+    for record, pair in read_columns(File(str(path)), [table.message, table.response]):
+        if (size := max(map(len, pair))) > MAX_MESSAGE_CHARACTERS:
+            raise UserError(f"{path}, line {record.line}: a text of over {MAX_MESSAGE_CHARACTERS:,} characters")
         longest = max(longest, size)
         if batch and len(batch) * longest > _CHARACTERS_AT_ONCE:
             yield batch
             batch, longest = [], size
-        batch.append((record.fields, json.loads(record.json, strict=False) if record.json else record.fields))
-    yield batch
+        batch.append((pair, with_numbers(record.written or record.values)))
+    if batch:
+        yield batch
 
 
 @app.command()

@@ -108,9 +108,9 @@ def generate(
 
 def _answer_file(responder: "Responder", path: Path, order: dict[str, Any], whole: bool) -> None:
     """One line out for each line in. A refused line is left blank and fails the command at the end."""
-    from gtmn.data.records import read_lines
+    from gtmn.data.files import File
 
-    lines = (line.rstrip("\r\n") for line in read_lines(path, newline="\n"))
+    lines = (line.rstrip("\r\n") for line in File(str(path)).lines(newline="\n"))
     numbers, refused = itertools.count(1), 0
     while messages := list(itertools.islice(lines, _LINES_AT_ONCE)):
         for result, number in zip(responder.respond_batch(messages, **order), numbers, strict=False):

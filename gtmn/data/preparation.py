@@ -5,19 +5,15 @@ needs one bucket only, and the buckets in order are the same sequence however ma
 """
 
 import hashlib
-import itertools
-import math
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gtmn.config import Config, DataConfig
-from gtmn.data import corpus
+from gtmn.config import DataConfig
+from gtmn.data.raw import BATCH, MAX_CHARACTERS_A_WORD
 from gtmn.data.split import SPLITS, Texts
 from gtmn.errors import UserError
 from gtmn.lexicon import WordCounts
@@ -25,71 +21,33 @@ from gtmn.text import TERMINALS, clean, split
 from gtmn.variables.base import Real, Value
 from gtmn.variables.scheme import Scheme
 
-RULES = ("unreadable", "empty", "missing_value", "too_long", "duplicate", "too_many_responses")
-BATCH = 20_000
-_MAX_CHARACTERS_A_WORD = 200  # generous, for links; longer texts are dropped before any pattern sees them
-
-
-def read_batches(path: Path, split_name: str, config: Config) -> Iterator[pa.Table]:
-    """Raw pairs. Columns of the corpus travel as `_name`, out of the way of the bookkeeping columns."""
-    wanted = corpus.columns(config)
-    records = corpus.read_pairs(path, wanted)
-    while batch := list(itertools.islice(records, BATCH)):
-        columns = {f"_{name}": [_encodable(record.fields.get(name, "")) for record in batch] for name in wanted}
-        for variable in config.variables:
-            if variable.column:
-                cells = zip(columns[f"_{variable.name}"], batch, strict=True)
-                columns[f"_{variable.name}"] = [
-                    _number(cell.strip(), f"{path}, line {record.line}: {variable.column}")
-                    if variable.kind == "numeric"
-                    else cell.strip().lower()
-                    for cell, record in cells
-                ]
-        problems = [f"{path}, line {record.line}: {record.problem}" if record.problem else "" for record in batch]
-        yield pa.table(columns | {"problem": list(map(_encodable, problems)), "split": [split_name] * len(batch)})
-
-
-def _encodable(text: str) -> str:
-    """JSON can spell half a surrogate pair, as in a tweet cut mid-emoji; Arrow cannot hold one."""
-    return text if text.isascii() else text.encode(errors="ignore").decode()
-
-
-def _number(cell: str, where: str) -> str:
-    try:
-        if cell and not math.isfinite(float(cell)):
-            return ""
-    except ValueError:
-        raise UserError(f"{where} is {cell!r:.40}, not a number such as 1234.5") from None
-    return cell
+RULES = (
+    *("unreadable", "repeated_id", "self_reply", "orphan"),  # applied while reading
+    *("empty", "missing_value", "too_long", "retweet", "duplicate", "too_many_responses"),
+)
 
 
 def tokenize_batch(batch: pa.Table, data: DataConfig, buckets: int) -> pa.Table:
     """Add the tokens, the message's hash and bucket, and the rule that drops the pair, if one does."""
-    limit = data.max_words * _MAX_CHARACTERS_A_WORD
+    limit = data.max_words * MAX_CHARACTERS_A_WORD
     salt = data.seed.to_bytes(8, "little")
     extras = [name for name in batch.column_names if name[0] == "_" and name not in ("_message", "_response")]
     rows = []
-    for problem, message, response, *values in zip(
-        *(batch[name].to_pylist() for name in ("problem", "_message", "_response", *extras)), strict=True
+    for rule, message, response, *values in zip(
+        *(batch[name].to_pylist() for name in ("dropped", "_message", "_response", *extras)), strict=True
     ):
-        asked, said = split(clean(message[:limit])), split(clean(response[:limit]))
+        asked, said = split(clean(message)), split(clean(response))
         too_long = max(len(asked), len(said)) > data.max_words or max(len(message), len(response)) > limit
-        broken = (bool(problem), not (asked and said), not all(values), too_long)
-        if True in broken:
-            rows.append((RULES[broken.index(True)], "", "", "", 0))
+        broken = (not (asked and said), not all(values), too_long, response.startswith("RT @"))
+        if rule or True in broken:
+            rows.append((rule or RULES[RULES.index("empty") + broken.index(True)], "", "", "", 0))
             continue
         message, spelled = " ".join(asked).lower(), " ".join(said)
         digest = hashlib.blake2b(message.encode(), digest_size=8, salt=salt).digest()
         rows.append(("", message, spelled.lower(), spelled, int.from_bytes(digest, "little") >> 1))
     dropped, messages, responses, spellings, hashes = map(list, zip(*rows, strict=True))
     table = {name: batch[name] for name in ("problem", "split", *extras)}
-    table |= {
-        "dropped": dropped,
-        "message": messages,
-        "response": responses,
-        "spelled": spellings,
-        "hash": hashes,
-    }
+    table |= {"dropped": dropped, "message": messages, "response": responses, "spelled": spellings, "hash": hashes}
     # Dropped pairs are only counted, so any bucket will do for them; spread them evenly.
     places = np.where(
         np.array(hashes) > 0, (np.array(hashes) >> 40) * buckets >> 23, np.arange(len(rows)) % buckets

@@ -1,180 +1,163 @@
-"""Reading named columns from CSV, TSV and JSON lines files, every value as the text that was written."""
+"""A file of any type as numbered records, with their column names in lower case."""
 
-import csv
+import contextlib
 import io
 import itertools
 import json
-import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from gtmn.data.delimited import delimited_rows
+from gtmn.data.files import File
+from gtmn.data.json_values import AS_TEXT, json_document, json_lines
 from gtmn.errors import UserError
 
-MAX_LINE_CHARACTERS = 1 << 20
-_HEADER_SEARCH_LINES = 30
-_COMPRESSED = (".gz", ".bz2", ".zst")
-_JSON = (".jsonl", ".ndjson", ".json")
-_DELIMITED = (".csv", ".tsv", ".txt")
+JSON_LINES = (".jsonl", ".ndjson")
+DELIMITED = (".csv", ".tsv")
+END_OF_TURN = "__eou__"
+_WRAPPERS = ("data", "tweet", "rows", "records")  # keys that only hold the records
+_BROKEN_IN_A_ROW = 1000
+_NO_TEXT = (".xls", ".xlsx", ".ods", ".zip", ".tar", ".xz", ".7z", ".pdf", ".docx")
 
-# What to read: for each field, the column names that it may have in a file, preferred ones first.
-Columns = Mapping[str, Sequence[str]]
+Values = dict[str, Any]
+Fits = Callable[[Collection[str]], bool]
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(NamedTuple):
     line: int
-    fields: dict[str, str]
-    problem: str | None = None  # why the line could not be read
-    json: str | None = None  # the whole line, in a JSON lines file
+    values: Values
+    problem: str = ""  # why the line could not be read
+    written: Values | None = None  # under the file's own names, if they differ
 
 
-def format_of(path: Path) -> str | None:
-    """The suffix under any compression suffix, if it is one that can be read."""
-    suffix = Path(path.stem if path.suffix in _COMPRESSED else path.name).suffix.lower()
-    return suffix if suffix in _JSON + _DELIMITED else None
+def read_records(file: File, fits: Fits) -> Iterator[Record]:
+    """`fits` knows a table's header from a title above it."""
+    names: list[str] = []
+    lowered: list[str] = []
+    for line, values in _rows(file, lambda header: fits([name.strip().lower() for name in header])):
+        if isinstance(values, str):
+            yield Record(line, {}, values)
+            continue
+        if list(values) != names:
+            names, lowered = list(values), [name.strip().lower() for name in values]
+        if names == lowered:
+            yield Record(line, values)
+        else:
+            yield Record(line, dict(zip(lowered, values.values(), strict=True)), "", values)
 
 
-def read_lines(path: Path, newline: str = "") -> Iterator[str]:
-    """The lines of a UTF-8 file, plain or compressed, with their ends. `-` is standard input."""
-    try:
-        stream = sys.stdin.buffer if str(path) == "-" else pa.input_stream(str(path), buffer_size=1 << 16)
-        with io.TextIOWrapper(stream, encoding="utf-8-sig", newline=newline) as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
-                if len(line) > MAX_LINE_CHARACTERS:
-                    raise UserError(f"{path}, line {number}: longer than {MAX_LINE_CHARACTERS:,} characters")
-                yield line
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error}") from None
+def read_columns(file: File, columns: Sequence[Sequence[str]]) -> Iterator[tuple[Record, list[str]]]:
+    """Each record with its text under one of each column's names. No line may be broken."""
+    for record in read_records(file, lambda names: all(first_of(names, own) for own in columns)):
+        try:
+            if record.problem:
+                raise UserError(record.problem)
+            yield record, [text_of(record.values, own) for own in columns]
+        except UserError as error:
+            raise UserError(f"{file}, line {record.line}: {error}") from None
 
 
-def read_records(path: Path, columns: Columns) -> Iterator[Record]:
-    """Yield every record, broken ones marked. A file that is empty or more than a fifth broken is refused."""
-    suffix = ".jsonl" if str(path) == "-" else format_of(path)
-    if suffix is None:
-        raise UserError(f"{path}: unknown file type; use {', '.join(_JSON + _DELIMITED)}, plain or compressed")
-    reader = _json_records if suffix in _JSON else _delimited_records
+def mostly_readable(file: File, records: Iterable[Record]) -> Iterator[Record]:
+    """A file that is empty or more than a fifth broken is refused."""
     total, broken, first_problem = 0, 0, ""
-    for record in reader(path, columns):
+    for record in records:
         total += 1
         if record.problem:
             broken += 1
             first_problem = first_problem or f"line {record.line}: {record.problem}"
-        if broken == total == 1000:
-            break
+            if broken == total == _BROKEN_IN_A_ROW:
+                break
         yield record
     if total == 0:
-        raise UserError(f"{path} holds no records")
-    if broken == total or broken > max(1, total / 5):
-        raise UserError(f"{path}: {broken} of {total} records cannot be read; {first_problem}")
+        raise UserError(f"{file} holds no records")
+    if broken == total:
+        raise UserError(f"{file}, {first_problem}")
+    if broken > max(1, total / 5):
+        raise UserError(f"{file}: {broken} of {total} records cannot be read; {first_problem}")
 
 
-def _find(names: Iterable[str], columns: Columns) -> dict[str, str]:
-    """For each field that is present, its column's name as the file spells it."""
-    spelled: dict[str, str] = {}
-    for name in names:
-        spelled.setdefault(name.strip().lower(), name)
-    return {
-        field: spelled[found[0]]
-        for field, choices in columns.items()
-        if (found := [choice.lower() for choice in choices if choice.lower() in spelled])
-    }
+def first_of(names: Collection[str], choices: Sequence[str]) -> str | None:
+    return next((choice for choice in choices if choice in names), None)
 
 
-def _missing(names: Sequence[str], columns: Columns) -> str:
-    absent = [repr(choices[0]) for field, choices in columns.items() if field not in _find(names, columns)]
-    return f"no column {' or '.join(absent)} (found: {', '.join(names):.200})"
+def text_of(values: Values, choices: Sequence[str]) -> str:
+    """The first of these columns that the record has."""
+    for name in choices:
+        if name in values:
+            value = values[name]
+            if isinstance(value, str):
+                return value
+            if isinstance(value, list | dict | bytes):
+                raise UserError(f"{name!r} is not text")
+            return "" if value is None else json.dumps(value) if isinstance(value, bool) else str(value)
+    raise UserError(f"no column {choices[0]!r} (found: {', '.join(values):.200})")
 
 
-def parse_json_object(line: str) -> dict:
-    try:
-        value = _JSON_AS_TEXT.decode(line)
-    except (ValueError, RecursionError):
-        value = None
-    if not isinstance(value, dict):
-        raise UserError("not a JSON object on one line")
-    return value
+def opening(file: File) -> str:
+    with file.text() as text:
+        return text.read(1 << 16).lstrip()
 
 
-_JSON_AS_TEXT = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
+def _rows(file: File, is_header: Fits) -> Iterator[tuple[int, Values | str]]:
+    if file.suffix in _NO_TEXT:
+        raise UserError(f"{file}: unpack it, or save it as CSV, TSV, JSON, JSON lines or Parquet")
+    if file.suffix == ".parquet":
+        return enumerate(_parquet_rows(file), 1)
+    if file.is_pipe and file.suffix not in DELIMITED:
+        return _objects(json_lines(file), is_header)
+    start = "" if file.suffix in DELIMITED else opening(file)
+    if file.suffix in (*JSON_LINES, ".json") or re.match(r'\{\s*"|\[\s*[{\[]', start):
+        # Suffixes mislead: many a .json file has a record a line, and Pushshift's have no suffix.
+        spans_lines = re.match(r"\[\s*[{\[\]]|\{\s*\n|\{[^\n]*[,\[{]\s*\n\s*[^{\s]|\{[^\n]*\[\s*\n", start)
+        return _objects(json_document(file) if spans_lines else json_lines(file), is_header)
+    if END_OF_TURN in start:
+        return _daily_dialogs(file)
+    return delimited_rows(file, is_header)
 
 
-def _json_records(path: Path, columns: Columns) -> Iterator[Record]:
-    keys: list[str] = []
-    found: dict[str, str] = {}
-    for number, line in enumerate(read_lines(path), 1):
-        if line.isspace():
-            continue
-        try:
-            record = parse_json_object(line)
-            if list(record) != keys:
-                keys, found = list(record), _find(record, columns)
-            if len(found) < len(columns):
-                raise UserError(_missing(keys, columns))
-            yield Record(number, {field: _as_text(key, record[key]) for field, key in found.items()}, json=line)
-        except UserError as error:
-            yield Record(number, {}, str(error))
-
-
-def _as_text(key: str, value: object) -> str:
-    if isinstance(value, list | dict):
-        raise UserError(f"{key!r} is not text")
-    return value if isinstance(value, str) else "" if value is None else json.dumps(value)
-
-
-def _delimited_records(path: Path, columns: Columns) -> Iterator[Record]:
-    lines = read_lines(path)
-    header_line, delimiter, header = _header(path, lines, columns)
-    places = {field: header.index(name) for field, name in _find(header, columns).items()}
-    rows = _tab_rows(lines) if delimiter == "\t" else _quoted_rows(path, lines, delimiter, header_line)
-    for number, row in rows:
-        if not "".join(row).strip() or row == header:
-            continue
-        if len(row) <= max(places.values()) or "".join(row[len(header) :]).strip():
-            yield Record(header_line + number, {}, f"{len(row)} cells under a header of {len(header)}")
+def _objects(values: Iterator[tuple[int, Any]], fits: Fits) -> Iterator[tuple[int, Values | str]]:
+    for line, value in values:
+        if not isinstance(value, dict | list):
+            yield line, "not a JSON object"
+        elif isinstance(value, list):
+            yield line, {"messages": value}
+        elif (
+            (wrapper := first_of(value, _WRAPPERS)) and isinstance(value[wrapper], list | dict) and not fits(value)
+        ):
+            held = value[wrapper] if isinstance(value[wrapper], list) else [value[wrapper]]
+            includes = value.get("includes")  # a page of Twitter's API v2 also holds the tweets replied to
+            held += includes.get("tweets") or [] if isinstance(includes, dict) else []
+            yield from _objects(zip(itertools.repeat(line), held), fits)
         else:
-            yield Record(header_line + number, {field: row[place] for field, place in places.items()})
+            yield line, value
 
 
-def _header(path: Path, lines: Iterator[str], columns: Columns) -> tuple[int, str, list[str]]:
-    """The first line that names the columns gives the separator too; titles above it are passed over."""
-    widest: list[str] = []
-    for number, line in enumerate(itertools.islice(lines, _HEADER_SEARCH_LINES), 1):
-        for delimiter in ",;\t|":
-            names = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
-            if len(_find(names, columns)) == len(columns):
-                return number, delimiter, names
-            if len(names) > len(widest) and (number == 1 or _find(names, columns)):
-                widest = names
-    raise UserError(f"{path}: {_missing(widest, columns)}")
-
-
-def _quoted_rows(path: Path, lines: Iterator[str], delimiter: str, above: int) -> Iterator[tuple[int, list[str]]]:
-    # Strict, because a lenient reader lets one unclosed quote swallow the rows below it unnoticed.
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    start = 1
-    try:
-        for row in reader:
-            yield start, row
-            start = reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(f"{path}, line {above + start}: bad quoting or an oversized cell ({error})") from None
-
-
-def _tab_rows(lines: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
-    """Spreadsheets quote the cells of a TSV file and scripts do not, so quotes count only where they parse."""
-    numbered = enumerate(lines, 1)
-    ahead: list[tuple[int, str]] = []
-    while ahead := ahead + list(itertools.islice(numbered, 50 - len(ahead))):
-        reader = csv.reader((line for _, line in ahead), delimiter="\t", strict=True)
+def _parquet_rows(file: File) -> Iterator[Values]:
+    with file.open() as stream:
         try:
-            row = next(reader)
-            quoted = not any("\t" in cell and "\n" in cell for cell in row)
-        except csv.Error:
-            quoted = False
-        yield ahead[0][0], row if quoted else ahead[0][1].rstrip("\r\n").split("\t")
-        ahead = ahead[reader.line_num if quoted else 1 :]
+            seekable = io.BytesIO(stream.read()) if file.path.startswith("http") else stream  # a download cannot seek
+            for batch in pq.ParquetFile(seekable).iter_batches(2000):
+                yield from batch.to_pylist()
+        except pa.ArrowException as error:
+            raise UserError(f"cannot read {file} as Parquet: {error}") from None
+
+
+def _daily_dialogs(file: File) -> Iterator[tuple[int, Values | str]]:
+    for number, line in enumerate(file.lines(), 1):
+        if END_OF_TURN in line:  # it puts spaces around apostrophes
+            turns = line.replace(" ’ ", "'").strip().removesuffix(END_OF_TURN).split(END_OF_TURN)
+            yield number, {"messages": turns}
+        elif not line.isspace():
+            yield number, f"no {END_OF_TURN}"
+
+
+def as_list(value: Any) -> list | None:
+    """In a CSV cell, a list is written as JSON."""
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError, RecursionError):
+            value = AS_TEXT.decode(value)
+    return value if isinstance(value, list) else None

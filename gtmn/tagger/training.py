@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from gtmn.data.records import read_lines, read_records
+from gtmn.data.files import File
+from gtmn.data.records import read_columns
 from gtmn.errors import UserError
 from gtmn.lexicon import Lexicon
 from gtmn.pairs import Pairs, Words
@@ -38,7 +39,7 @@ def switchboard_examples(path: Path) -> dict[str, list[Example]]:
         number.strip().removeprefix("sw"): split
         for split, name in (("validation", "val_conversations.txt"), ("test", "test_conversations.txt"))
         if path.with_name(name).exists()
-        for number in read_lines(path.with_name(name))
+        for number in File(str(path.with_name(name))).lines()
     }
     examples: dict[str, list[Example]] = {split: [] for split in SPLITS}
     for utterance in switchboard.read_switchboard(path):
@@ -49,11 +50,8 @@ def switchboard_examples(path: Path) -> dict[str, list[Example]]:
 
 def file_examples(path: Path, text: str, label: str) -> dict[str, list[Example]]:
     examples: dict[str, list[Example]] = {split: [] for split in SPLITS}
-    rows = []
-    for record in read_records(path, {"text": [text], "label": [label]}):
-        if record.problem:
-            raise UserError(f"{path}, line {record.line}: {record.problem}")
-        rows.append((tokenize(record.fields["text"])[:_MAX_TOKENS], record.fields["label"].strip().lower()))
+    columns = read_columns(File(str(path)), [[text.lower()], [label.lower()]])
+    rows = [(tokenize(said)[:_MAX_TOKENS], name.strip().lower()) for _, (said, name) in columns]
     are_tags = all(name in ACT_NAMES for _, name in rows if name) and any(n not in ("no", "") for _, n in rows)
     for tokens, name in rows:
         if tokens and name:
