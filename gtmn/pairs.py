@@ -29,6 +29,7 @@ class Words:
     kind: np.ndarray
     message_id: np.ndarray
     response_id: np.ndarray
+    seen: np.ndarray  # in this many training responses
     specificity: np.ndarray
     copyable: np.ndarray
     dangling: np.ndarray
@@ -47,6 +48,7 @@ class Words:
             kind=kind,
             message_id=ids(lexicon.message_ids),
             response_id=ids(lexicon.response_ids),
+            seen=np.array([lexicon.responses_with.get(word, 0) for word in words], np.int64),
             specificity=np.array([lexicon.specificity(w) for w in words], np.float32) * (kind == Kind.WORD),
             copyable=np.array([w not in lexicon.too_common_to_copy for w in words], bool) & (kind == Kind.WORD),
             dangling=np.array([word in DANGLING for word in words], bool),

@@ -139,7 +139,9 @@ def _objects(values: Iterator[tuple[int, Any]], fits: Fits) -> Iterator[tuple[in
 def _parquet_rows(file: File) -> Iterator[Values]:
     with file.open() as stream:
         try:
-            seekable = io.BytesIO(stream.read()) if file.path.startswith("http") else stream  # a download cannot seek
+            seekable = (
+                io.BytesIO(stream.read()) if file.path.startswith("http") else stream
+            )  # a download cannot seek
             for batch in pq.ParquetFile(seekable).iter_batches(2000):
                 yield from batch.to_pylist()
         except pa.ArrowException as error:

@@ -36,7 +36,8 @@ def awkwardness(order: Order, prefixes: np.ndarray) -> np.ndarray:
     stutter = (last == before) | ((kind == Kind.EMOJI) & (kind_before == Kind.EMOJI))
     cut_short = ((kind == Kind.TERMINAL) | (last == 0)) & words.dangling[before]
     said_before = (earlier == last[:, None]).any(1) * words.specificity[last]
-    costs = _AWKWARD * ((stray | stutter | cut_short) + said_before)
+    late_laugh = (kind == Kind.WORD) & (words.spoken_hash[last] == 0) & (step > 2)
+    costs = _AWKWARD * ((stray | stutter | cut_short) + said_before + late_laugh / 2)
 
     # Charged with the word that fills the length, while the beam can still choose another.
     most = order.length_range[1]

@@ -15,6 +15,8 @@ from gtmn.variables import Real, Variable
 from gtmn.variables.order import Order
 from gtmn.variables.scheme import Scheme
 
+_SEEN_TO_BE_LEARNED = 40
+
 
 class Predictor(nn.Module, ABC):
     def __init__(self, scheme: Scheme, config: PredictorConfig, width: int) -> None:
@@ -125,10 +127,7 @@ class JointPredictor(Predictor):
             _multinomial(own, v.level_of(order.goal(v))) for v, own in zip(order.variables, logits, strict=True)
         ]
         nll, entropy = torch.stack(terms, 2)
-        # A response with a word that the generator can neither say nor copy would teach orders it cannot fill.
-        unknown = order.words.response_id[batch.responses] != batch.responses
-        unsayable = unknown & ~(batch.responses[:, :, None] == order.messages[:, None]).any(2)
-        return self._loss(nll, entropy, hidden * np.where(unsayable.any(1), 0.02, 1)[:, None])
+        return self._loss(nll, entropy, hidden * _within_reach(batch)[:, None])
 
     def sample(self, order: Order, chances: np.ndarray) -> Order:
         message = self.encoder(order)[1]
@@ -140,6 +139,17 @@ class JointPredictor(Predictor):
                 drawn = _draw(variable, self._logits(message, order, is_open)[index], chances[:, index], allowed)
                 order = _with_drawn(order, variable, drawn)
         return order
+
+
+def _within_reach(batch: Batch) -> np.ndarray:
+    """[B] Low for a response with a word that the generator has hardly seen and cannot copy.
+
+    Such responses would teach orders that the generator can only fill with a rare word picked at random.
+    """
+    order, said = batch.order, batch.responses
+    seen = order.words.seen[said] * (order.words.response_id[said] == said)
+    at_hand = (said == 0) | (said[:, :, None] == order.messages[:, None]).any(2)
+    return np.where(at_hand, 1, seen / _SEEN_TO_BE_LEARNED).min(1).clip(0.02, 1)
 
 
 def make_predictor(scheme: Scheme, config: PredictorConfig) -> Predictor:
