@@ -1,5 +1,6 @@
 """Cleaning and tokenising, the same in training and serving, and the way back to readable text."""
 
+import functools
 import html
 import re
 import unicodedata
@@ -39,7 +40,7 @@ _REWRITES = [
     ("@", re.compile(r"(?<!\w)@\w+"), "<user>"),
     ("u/", re.compile(r"(?<![\w/])/?u/[\w-]+"), "<user>"),
 ]
-_MAY_HOLD_ADDRESS = re.compile(r"\w\.[a-zA-Z]")
+_MAY_HOLD_ADDRESS = re.compile(r"\.[a-zA-Z]")
 _ADDRESS = re.compile(
     r"(?<![\w.-])(?:www\.[\w.-]+\w|(?:[\w-]+\.)+(?:com|org|net|edu|gov|io|co\.uk|[a-z]{2,4}(?=/\w))\b)"
     r"(?:/\S*[^\s.,!?)\"'])?",
@@ -63,7 +64,6 @@ _TOKEN = regex.compile(
     | (?=\S)\X""",
     regex.VERBOSE,
 )
-_RUN = re.compile(r"[.!?]{2}")
 _EMOJI = regex.compile(r"\p{Extended_Pictographic}|\p{Regional_Indicator}|[:;<].")
 _JOINS_LEFT = TERMINALS | frozenset(",;:)]}%/")
 _JOINS_RIGHT = frozenset("([{$#£€/¿¡")
@@ -76,7 +76,8 @@ def clean(text: str) -> str:
             text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text.translate(_TYPOGRAPHY))
-    text = _CONTROL.sub(" ", text)
+    if not text.isprintable():
+        text = _CONTROL.sub(" ", text)
     if ">" in text:
         text = _QUOTED_LINE.sub("", text).strip() or text.replace(">", " ")
     if "@" in text:
@@ -94,10 +95,14 @@ def clean(text: str) -> str:
 
 def split(text: str) -> list[str]:
     """Split cleaned text into words and marks. A run such as `?!?` is one mark."""
-    tokens: list[str] = _TOKEN.findall(text)
-    if _RUN.search(text):
-        tokens = [_one_mark(token) if token[0] in ".!?" else token for token in tokens]
-    return tokens
+    return " ".join([_spaced_again(run) if len(run) < 20 else _spaced(run) for run in text.split()]).split()
+
+
+def _spaced(run: str) -> str:
+    return " ".join([_one_mark(token) if token[0] in ".!?" else token for token in _TOKEN.findall(run)])
+
+
+_spaced_again = functools.lru_cache(1 << 17)(_spaced)  # no token spans a space, and most short runs recur
 
 
 def _one_mark(run: str) -> str:
