@@ -117,7 +117,7 @@ class Config(Settings):
     )
     data: DataConfig = DataConfig()
     variables: list[VariableConfig] = Field(
-        default=["length", "act", "multiple_utterances", "copy_ratio", "specificity"],  # type: ignore[list-item]
+        default=["length", "act", "multiple_utterances", "copy_ratio", "specificity"],
         validate_default=True,
         description="The controls: names, or mappings with the keys below.",
     )

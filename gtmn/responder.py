@@ -190,7 +190,7 @@ class Responder:
                 )
         return responses
 
-    def _spell(self, job: _Job, words: Sequence[str]) -> str:
+    def _spell(self, job: _Job, words: np.ndarray) -> str:
         """Words take their usual capitals. A rare one from the message keeps those it came with."""
         lexicon = self.scheme.lexicon
         written = {

@@ -46,7 +46,7 @@ class Endpoint:
     async def generate(self, http: fastapi.Request) -> JSONResponse:
         """Answer a message. A refused request gets 422, with the reason under `detail`."""
         try:
-            answer: Any = await self.answer(Request.model_validate_json(await http.body()))  # type: ignore[arg-type]
+            answer: Any = await self.answer(Request.model_validate_json(await http.body()))
         except ValidationError as error:
             answer = str(UserError.from_validation(error))
         return JSONResponse({"detail": answer}, 422) if isinstance(answer, str) else JSONResponse(answer)

@@ -33,7 +33,8 @@ def sweep(jobs: Sequence[Job], plan: Plan, events: Queue) -> dict[str, Exception
         ),
         run_config=tune.RunConfig(name=f"sweep-{uuid4().hex[:6]}", storage_path=str(jobs[0].storage), verbose=0),
     ).fit()
-    return {jobs[result.config["job"]].name: result.error for result in results if result.error and result.config}
+    trials = (results[number] for number in range(len(results)))
+    return {jobs[trial.config["job"]].name: trial.error for trial in trials if trial.error and trial.config}
 
 
 def _trial(jobs: Sequence[Job], plan: Plan, events: Queue, choice: dict[str, int]) -> None:

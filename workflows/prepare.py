@@ -105,9 +105,8 @@ def _build(config: Config, sources: list[Source], base: Scheme | None, folder: P
         counts.add(own_counts)
         sizes.update(own_sizes)
     preparation.require_pairs(sizes, dropped)
-    lexicon = Lexicon.build(
-        counts, data.vocabulary, data.min_count, data.frequent_words, data.specificity, base and base.lexicon
-    )
+    earlier = base.lexicon if base else None
+    lexicon = Lexicon.build(counts, data.vocabulary, data.min_count, data.frequent_words, data.specificity, earlier)
 
     scheme = Scheme(config.variables, lexicon, data.max_words)
     values: dict[str, Counter] = defaultdict(Counter)

@@ -13,7 +13,7 @@ from ray.train.torch.config import TorchConfig, _setup_torch_process_group, _Tor
 
 
 class _FileBackend(_TorchBackend):
-    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
         meeting = Path(tempfile.mkdtemp(dir=Path.home())) / "rendezvous"  # the private cluster's own home
         size = len(worker_group)
         backend, timeout = backend_config.backend, backend_config.timeout_s

@@ -74,11 +74,11 @@ def fit(job: Job, plan: Plan, events: Queue, callbacks: Sequence[ray.train.UserC
             use_gpu=plan.gpu,
             resources_per_worker={"CPU": plan.cpus, "GPU": int(plan.gpu)},
         ),
-        run_config=ray.train.RunConfig(
+        run_config=ray.train.RunConfig(  # type: ignore[call-arg]  # mypy sees the class of Ray Train 1
             name=job.name,
             storage_path=str(job.storage),
             checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
-            callbacks=list(callbacks),
+            callbacks=list(callbacks),  # type: ignore[arg-type]
             worker_runtime_env={"env_vars": {"OMP_NUM_THREADS": str(plan.threads)}},
         ),
     ).fit()

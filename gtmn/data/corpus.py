@@ -51,7 +51,7 @@ def _find(locations: Sequence[str], aligned: bool) -> list[Source]:
         files = [file for location in locations for file in _existing(location)[0]]
         if len(files) % 2:
             raise UserError("with data.format=aligned, give each file of messages and then its file of responses")
-        return [Source(*pair) for pair in zip(files[::2], files[1::2], strict=True)]  # type: ignore[arg-type]
+        return [Source(*pair) for pair in zip(files[::2], files[1::2], strict=True)]
     found: list[Source] = []
     for location in locations:
         files, in_folder = _existing(location)

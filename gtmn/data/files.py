@@ -27,7 +27,7 @@ else:
     from backports import zstd
 
 MAX_RECORD_CHARACTERS = 1 << 24
-_LONG_WINDOW = {zstd.DecompressionParameter.window_log_max: 31}  # Pushshift packs with --long=31
+_LONG_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}  # Pushshift packs with --long=31
 _DECOMPRESSORS: dict[str, Any] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,

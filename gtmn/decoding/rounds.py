@@ -27,7 +27,7 @@ def decode(
     """
     counts = counts or [1] * len(order)
     spans = np.split(np.arange(len(order)), np.cumsum([1] * len(counts) if options.n_best else counts)[:-1])
-    hopeless = order.impossible().any(1)
+    hopeless = order.impossible()
     found: list[list[Hypothesis]] = [[] for _ in range(len(order))]
     pending = np.arange(len(order))
     for attempt, (own, beam) in enumerate(_rounds(options)):
@@ -43,7 +43,7 @@ def decode(
             row
             for rows, picked in zip(spans, picks, strict=True)
             for row, pick in picked[: len(rows)]
-            if pick is None or (pick.missed and not hopeless[row])
+            if pick is None or (pick.missed and not hopeless[row].any())
         ]
         if not again:
             break

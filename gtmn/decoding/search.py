@@ -48,7 +48,7 @@ def search(
         guide = columns.allowed(log_probs, taken, options.no_repeat, order.max_tokens)
         if options.samples:
             widths = vocabulary + np.count_nonzero(order.messages, axis=1)
-            guide = with_noise(guide, options, [rngs[message] for message in live], widths)
+            guide = with_noise(guide, options, [rngs[message] for message in live.tolist()], widths)
         values, chosen = columns.candidates(guide)
         gains = log_probs.gather(1, chosen.flatten(0, 1)).cpu().numpy().ravel()
         worth, column = values.cpu().numpy().ravel(), chosen.cpu().numpy().ravel()
@@ -71,7 +71,7 @@ def search(
             misses = np.zeros(len(finishing))
             if options.steer:
                 misses = cost_of(order, ~orders[finishing].met(extended[finishing]))
-            for index, miss in zip(finishing, misses, strict=True):
+            for index, miss in zip(finishing, misses.tolist(), strict=True):
                 key = (totals if options.samples else fluent)[index] - miss
                 words = tuple(extended[index, :-1].tolist())
                 found[live[owner[index]]].append(Hypothesis(words, float(totals[index]), float(key), miss > 0))

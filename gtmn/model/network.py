@@ -82,7 +82,8 @@ class Gtmes2s(nn.Module):
         encoded, last = self.encoder(order)
         padding = on_device(np.where(order.messages > 0, 0, -np.inf), self.embedding.weight)
         source = Source(encoded, self.attend_message(encoded), padding, self.output.prepare(order, encoded))
-        return source, State(self.first_state(last).tanh(), self.memory and self.memory.initial(len(order)))
+        values = self.memory.initial(len(order)) if self.memory else None
+        return source, State(self.first_state(last).tanh(), values)
 
     def _embed(
         self, order: Order, rows: np.ndarray, previous: np.ndarray, needed: np.ndarray, doubts: np.ndarray | None
@@ -155,7 +156,7 @@ class Gtmes2s(nn.Module):
             pairs = order.pairs(batch.responses)
             targets = order.goals[rows]
             tracked = np.array([variable.tracked for variable in order.variables])
-            for cell in np.flatnonzero(tracked):
+            for cell in np.flatnonzero(tracked).tolist():
                 progress = order.variables[cell].progress(pairs)
                 targets[:, cell] = progress[rows, steps.clip(max=progress.shape[1] - 1)]
             words_after = (pairs.lengths[rows] - steps - 1)[:, None]
