@@ -52,6 +52,15 @@ _PHONE = re.compile(
     r"|(?:1[ .-]?)?\(?\d{3}\)?[ .-]?\d{3}[ .-]?\d{4}|\d{3}-\d{4})(?!\w)"
 )
 _DELETED = ("[deleted]", "[removed]")
+# In a text with none of these, `clean` changes only the spacing. Arrow runs it, so it is also valid RE2.
+MAY_NEED_CLEANING = "|".join(
+    [
+        "[^ -~]|[&>]",
+        _MAY_HOLD_ADDRESS.pattern,
+        _MAY_HOLD_PHONE.pattern,
+        *map(re.escape, [*_DELETED, *(sign for sign, _, _ in _REWRITES)]),
+    ]
+)
 
 _LETTERS = r"[\p{L}\p{N}][\p{L}\p{N}\p{M}\u200c\u200d]*"
 _TOKEN = regex.compile(
@@ -95,7 +104,12 @@ def clean(text: str) -> str:
 
 def split(text: str) -> list[str]:
     """Split cleaned text into words and marks. A run such as `?!?` is one mark."""
-    return " ".join([_spaced_again(run) if len(run) < 20 else _spaced(run) for run in text.split()]).split()
+    return " ".join(map(spaced, text.split())).split()
+
+
+def spaced(run: str) -> str:
+    """The tokens of a run of text without spaces, with spaces between them."""
+    return _spaced_again(run) if len(run) < 20 else _spaced(run)
 
 
 def _spaced(run: str) -> str:

@@ -15,9 +15,10 @@ import pyarrow.compute as pc
 from gtmn.config import DataConfig
 from gtmn.data.raw import BATCH, MAX_CHARACTERS_A_WORD
 from gtmn.data.split import SPLITS, Texts
+from gtmn.data.tokens import Tokens, lowered, split_column
 from gtmn.errors import UserError
 from gtmn.lexicon import WordCounts
-from gtmn.text import TERMINALS, clean, split
+from gtmn.text import TERMINALS
 from gtmn.variables.base import Real, Value
 from gtmn.variables.scheme import Scheme
 
@@ -29,30 +30,33 @@ RULES = (
 
 def tokenize_batch(batch: pa.Table, data: DataConfig, buckets: int) -> pa.Table:
     """Add the tokens, the message's hash and bucket, and the rule that drops the pair, if one does."""
-    limit = data.max_words * MAX_CHARACTERS_A_WORD
-    salt = data.seed.to_bytes(8, "little")
+    texts = [batch["_message"], batch["_response"]]
     extras = [name for name in batch.column_names if name[0] == "_" and name not in ("_message", "_response")]
-    rows = []
-    for rule, message, response, *values in zip(
-        *(batch[name].to_pylist() for name in ("dropped", "_message", "_response", *extras)), strict=True
-    ):
-        asked, said = split(clean(message)), split(clean(response))
-        too_long = max(len(asked), len(said)) > data.max_words or max(len(message), len(response)) > limit
-        broken = (not (asked and said), not all(values), too_long, response.startswith("RT @"))
-        if rule or True in broken:
-            rows.append((rule or RULES[RULES.index("empty") + broken.index(True)], "", "", "", 0))
-            continue
-        message, spelled = " ".join(asked).lower(), " ".join(said)
-        digest = hashlib.blake2b(message.encode(), digest_size=8, salt=salt).digest()
-        rows.append(("", message, spelled.lower(), spelled, int.from_bytes(digest, "little") >> 1))
-    dropped, messages, responses, spellings, hashes = map(list, zip(*rows, strict=True))
-    table = {name: batch[name] for name in ("problem", "split", *extras)}
-    table |= {"dropped": dropped, "message": messages, "response": responses, "spelled": spellings, "hash": hashes}
-    # Dropped pairs are only counted, so any bucket will do for them; spread them evenly.
-    places = np.where(
-        np.array(hashes) > 0, (np.array(hashes) >> 40) * buckets >> 23, np.arange(len(rows)) % buckets
+    (asked, spelled), lengths = zip(*map(split_column, texts), strict=True)
+    characters = np.max([pc.utf8_length(side) for side in texts], axis=0)
+    rules = {
+        "empty": np.min(lengths, axis=0) == 0,
+        "missing_value": np.any([pc.equal(batch[name], "") for name in extras], axis=0),
+        "too_long": (np.max(lengths, axis=0) > data.max_words)
+        | (characters > data.max_words * MAX_CHARACTERS_A_WORD),
+        "retweet": pc.starts_with(texts[1], "RT @").to_numpy(),
+    }
+    broken = pa.array([*rules, ""], batch["dropped"].type).take(
+        np.select(list(rules.values()), range(len(rules)), len(rules))
     )
-    return pa.table(table | {"bucket": places})
+    dropped = pc.if_else(pc.equal(batch["dropped"], ""), broken, batch["dropped"])
+    kept = pc.equal(dropped, "").to_numpy()
+    messages, spelled = lowered(pc.if_else(kept, asked, "")), pc.if_else(kept, spelled, "")
+
+    salt = data.seed.to_bytes(8, "little")
+    encoded = messages.cast(pa.binary()).to_pylist()
+    digests = b"".join([hashlib.blake2b(message, digest_size=8, salt=salt).digest() for message in encoded])
+    hashes = (np.frombuffer(digests, "<u8") >> 1).astype(np.int64)
+    # Dropped pairs are only counted, so any bucket will do for them; spread them evenly.
+    places = np.where(kept, (hashes >> 40) * buckets >> 23, np.arange(len(batch)) % buckets)
+    table = {name: batch[name] for name in ("problem", "split", *extras)}
+    table |= {"dropped": dropped, "message": messages, "response": lowered(spelled), "spelled": spelled}
+    return pa.table(table | {"hash": hashes, "bucket": places})
 
 
 def filter_bucket(bucket: pd.DataFrame, data: DataConfig) -> tuple[pd.DataFrame, Counter[str]]:
@@ -82,25 +86,17 @@ def assign_splits(pairs: pd.DataFrame, data: DataConfig, total: int) -> pd.DataF
 
 
 def count_words(pairs: pd.DataFrame) -> WordCounts:
-    def tokens(column: str) -> tuple[pa.Array, pa.Array]:
-        lists = pc.split_pattern(pa.chunked_array(pa.array(pairs[column], pa.large_string())).combine_chunks(), " ")
-        return lists.flatten(), lists.value_parent_indices()
-
-    def counted(words: pa.Array) -> Counter[str]:
-        counts = pc.value_counts(words)
-        return Counter(dict(zip(counts.field(0).to_pylist(), counts.field(1).to_pylist(), strict=True)))
-
     if pairs.empty:
         return WordCounts()
-    said, owner = tokens("response")
-    once_a_response = pa.table({"word": said, "owner": owner}).group_by(["word", "owner"]).aggregate([])
-    after_stop = np.roll(pc.is_in(said, pa.array(sorted(TERMINALS))).to_numpy(zero_copy_only=False), 1)
-    mid_sentence = ~after_stop & (np.diff(owner.to_numpy(), prepend=-1) == 0)
+    asked, said, spelled = (Tokens.of(pa.array(pairs[name])) for name in ("message", "response", "spelled"))
+    is_stop = pc.is_in(said.distinct, pa.array(sorted(TERMINALS))).to_numpy(zero_copy_only=False)
+    starts_sentence = np.roll(is_stop[said.rows], 1)
+    starts_sentence[said.offsets[:-1]] = True
     return WordCounts(
-        in_messages=counted(tokens("message")[0]),
-        in_responses=counted(said),
-        responses_with=counted(once_a_response["word"]),
-        spellings=counted(tokens("spelled")[0].filter(mid_sentence)),
+        in_messages=asked.counted(asked.rows),
+        in_responses=said.counted(said.rows),
+        responses_with=said.counted(said.once_a_text()),
+        spellings=spelled.counted(spelled.rows[~starts_sentence]),
     )
 
 

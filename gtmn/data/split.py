@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from gtmn.data.tokens import Tokens
 from gtmn.lexicon import Lexicon
 from gtmn.pairs import Pairs, Words
 from gtmn.variables.order import Order
@@ -35,13 +35,10 @@ class Texts:
         flat, lengths = [], []
         for column in ("message", "response"):
             for start in range(0, len(table), 200_000):
-                tokens = pc.split_pattern(table[column].slice(start, 200_000).combine_chunks(), " ")
-                encoded = tokens.flatten().dictionary_encode()
-                own = np.array(
-                    [rows.setdefault(word, len(rows)) for word in encoded.dictionary.to_pylist()], np.int32
-                )
-                flat.append(own[encoded.indices.to_numpy()])
-                lengths.append(tokens.value_lengths().to_numpy())
+                tokens = Tokens.of(table[column].slice(start, 200_000))
+                own = np.array([rows.setdefault(word, len(rows)) for word in tokens.distinct.to_pylist()], np.int32)
+                flat.append(own[tokens.rows])
+                lengths.append(np.diff(tokens.offsets))
         length = np.concatenate(lengths, dtype=np.int64)
         starts = (length.cumsum() - length).reshape(2, -1)
         return cls(Words.of(list(rows), lexicon), np.concatenate(flat), starts, length.reshape(2, -1))
