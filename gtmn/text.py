@@ -27,7 +27,8 @@ _TYPOGRAPHY = str.maketrans(
     | dict.fromkeys("\u00ad\u200b\u200e\u200f\u2060\ufeff\u202a\u202b\u202c\u202d\u202e", "")
 )
 _ENTITY = re.compile(r"&#?\w{1,10};")
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\ud800-\udfff]")
+_CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\ud800-\udfff]")
+_HTML_TAG = re.compile(r"</?(?:[abipu]|br|em|strong|span|div|img|[ou]l|li)(?: [^<>=]*=[^<>]*| ?/)?>", re.IGNORECASE)
 _QUOTED_LINE = re.compile(r"^[ \t]*>(?![:.<_]).*$", re.MULTILINE)
 _LEADING_HANDLES = re.compile(r"^\s*(?:RT\s+(?=@))?(?:\.?@\w+[:,]?(?:\s+|$))+")
 # (A substring that must be there, pattern, replacement). The substring test spares most texts most patterns.
@@ -88,6 +89,7 @@ def clean(text: str) -> str:
     if not text.isprintable():
         text = _CONTROL.sub(" ", text)
     if ">" in text:
+        text = _HTML_TAG.sub(" ", text)
         text = _QUOTED_LINE.sub("", text).strip() or text.replace(">", " ")
     if "@" in text:
         text = _LEADING_HANDLES.sub("", text)

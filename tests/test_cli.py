@@ -59,6 +59,14 @@ def test_preview_prints_cleaned_pairs(tmp_path):
     )
 
 
+def test_preview_writes_utf_8_in_any_locale_and_refuses_a_file_of_blanks(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    (tmp_path / "a.csv").write_text("message,response\nCafé?,Sí\n")
+    assert parsed(gtmn(tmp_path, "preview", "a.csv").stdout) == [{"message": "café?", "response": "sí"}]
+    (tmp_path / "a.csv").write_text("message,response\n,yes\n")
+    assert "no pair" in gtmn(tmp_path, "preview", "a.csv", fails=True).stderr
+
+
 def test_tagger_learns_a_labelled_column(tmp_path):
     write_lines(tmp_path / "a.jsonl", chats(600))
     (scores,) = parsed(gtmn(tmp_path, "tagger", "a.jsonl", "--text", "response", "--label", "mood").stdout)

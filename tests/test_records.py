@@ -69,6 +69,7 @@ FILES = {
     "RC_2015-01.zst": long_window(lines(PAIRS)),
     "number.jsonl": lines(PAIRS).replace(b'"3.10"', b"3.10") + b"\n",
     "lines.json": lines(PAIRS),
+    "commas.jsonl": lines(PAIRS).replace(b"}\n", b"},\r\n"),
     "array.json": json.dumps(objects(PAIRS)).encode(),
     "wrapped.json": json.dumps({"version": 1, "data": objects(PAIRS)}, indent=2).encode(),
     "pretty.jsonl": "\n".join(json.dumps(own, indent=1) for own in objects(PAIRS)).encode(),
@@ -76,6 +77,7 @@ FILES = {
 }
 REFUSED = {
     "columns.csv": (table(PAIRS, ("a", "b")), "no column 'message' .found: a, b.; name yours"),
+    "one_column.csv": (b"response\nwell, that is quite a reply\n", "line 1: no column 'message' .found: response."),
     "answerless.jsonl": (b'{"message": "a", "b": "c"}', "no column 'response' .found: message, b"),
     "empty.jsonl": (b"", "no records"),
     "latin.csv": ("message,response\né,a".encode("latin-1"), "not UTF-8"),
@@ -95,6 +97,11 @@ REFUSED = {
 def test_a_file_as_people_save_it_gives_the_same_pairs(tmp_path, name):
     (tmp_path / name).write_bytes(FILES[name])
     assert read(tmp_path / name) == PAIRS
+
+
+def test_a_column_is_found_whether_its_words_have_spaces_or_underscores(tmp_path):
+    (tmp_path / "a.csv").write_bytes(table(PAIRS, ("Customer Text", "agent_text")))
+    assert read(tmp_path / "a.csv", message_column="customer_text", response_column="Agent text") == PAIRS
 
 
 def test_the_long_window_is_one_that_default_readers_refuse():

@@ -19,6 +19,7 @@ TOKENS = (
         ("RT @ann: @bob thanks @cy", "thanks <user>"),
         ("jo@example.org, +1 (555) 010-9999, example.com/x", "<email> , <phone> , <url>"),
         ("[deleted]", ""),
+        ('\x1b[32m<b>Hi</b><br/>if a <b and c> d, <a href="x">ok</a>\x1b[0m', "hi if a < b and c > d , ok"),
     ],
 )
 def test_tokens(raw, tokens):

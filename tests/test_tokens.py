@@ -11,7 +11,7 @@ from gtmn.text import clean, split, tokenize
 
 PIECES = [
     *"""Hi don't U.S. ?! ... :) &amp; &gt; > @ann u/bo **so** ~~ [a](b) [deleted] http://a.b/c a.com jo@a.org
-    555-010-9999 3.10 İ ΟΔΟΣ ẞ ’ 👍🏽 RT <url> ( ) " . , / *""".split(),
+    555-010-9999 3.10 İ ΟΔΟΣ ẞ ’ 👍🏽 RT <url> <b> ( ) " . , / *""".split(),
     *[" ", " ", " ", "  ", "\n", "\t", "\x00", "\x1c", "\u2028", "\u00a0"],
 ]
 TEXTS = st.one_of(st.lists(st.sampled_from(PIECES), max_size=6).map("".join), st.text(max_size=20))

@@ -1,5 +1,6 @@
 """The `gtmn` command. Each command imports what it needs when it runs, so that help is instant."""
 
+import io
 import os
 import sys
 
@@ -20,6 +21,8 @@ for _commands in (stages, responses, corpora):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # results are UTF-8 in any locale, like the files that are read
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app()
     except BrokenPipeError:  # the reader, `head` for one, has what it wanted

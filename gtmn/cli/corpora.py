@@ -28,8 +28,11 @@ def preview(
     from gtmn.data.preview import preview_pairs
 
     config = Config.checked(with_overrides({"data": {"paths": paths}}, settings or ()))
+    pair = None
     for pair in itertools.islice(preview_pairs(config, limit, say), limit or None):
         print(as_json_line(pair))
+    if pair is None:
+        raise UserError("no pair in these files has both a message and a response")
 
 
 @app.command()

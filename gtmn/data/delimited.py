@@ -8,6 +8,7 @@ from gtmn.data.files import MAX_RECORD_CHARACTERS, File
 from gtmn.errors import UserError
 
 _HEADER_SEARCH_LINES = 30
+_WORDS_IN_A_NAME = 3
 _LINES_IN_A_TSV_ROW = 50
 
 
@@ -31,16 +32,21 @@ def delimited_rows(file: File, is_header: Callable[[list[str]], bool]) -> Iterat
 
 
 def _header(lines: Iterator[str], is_header: Callable[[list[str]], bool]) -> tuple[int, str, list[str]]:
-    """The first line that names the columns gives the separator too; titles above it are passed over."""
-    widest: tuple[int, str, list[str]] = (1, ",", [])
+    """The first line that names the columns gives the separator too; titles above it are passed over.
+
+    If none does, the line most like a header, for the error to show.
+    """
+    likeliest: tuple[int, str, list[str]] = (1, ",", [])
     for number, line in enumerate(itertools.islice(lines, _HEADER_SEARCH_LINES), 1):
         for delimiter in ",;\t|":
             names = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
             if is_header(names):
                 return number, delimiter, names
-            if len(widest[2]) < len(names) and (len(widest[2]) < 2 or number == widest[0]):
-                widest = number, delimiter, names
-    return widest
+            line_so_far, _, so_far = likeliest
+            below_a_title = len(so_far) < 2 and all(len(name.split()) <= _WORDS_IN_A_NAME for name in names)
+            if len(so_far) < len(names) and (not so_far or number == line_so_far or below_a_title):
+                likeliest = number, delimiter, names
+    return likeliest
 
 
 def _quoted_rows(file: File, lines: Iterator[str], delimiter: str, above: int) -> Iterator[tuple[int, list[str]]]:

@@ -32,7 +32,7 @@ def json_lines(file: File) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(file.lines(), 1):
         if not line.isspace():
             try:
-                yield number, AS_TEXT.decode(line)
+                yield number, AS_TEXT.decode(line.rstrip(", \t\r\n"))
             except (ValueError, RecursionError):
                 yield number, None
 

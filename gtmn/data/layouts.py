@@ -11,19 +11,19 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from gtmn.config import Config
-from gtmn.data.records import Values, as_list, first_of, text_of
+from gtmn.data.records import Values, as_list, column_key, first_of, text_of
 from gtmn.errors import UserError
 
 Fields = dict[str, str]
 
 
 def _names(chosen: str | None, usual: str) -> list[str]:
-    return [chosen.strip().lower()] if chosen else usual.split()
+    return [column_key(chosen)] if chosen else usual.split()
 
 
 class Layout(ABC):
     def __init__(self, config: Config) -> None:
-        self.columns = {v.name: [v.column.strip().lower()] for v in config.variables if v.column}
+        self.columns = {v.name: [column_key(v.column)] for v in config.variables if v.column}
 
     @abstractmethod
     def fits(self, names: Collection[str]) -> bool: ...

@@ -34,16 +34,21 @@ class Record(NamedTuple):
     written: Values | None = None  # under the file's own names, if they differ
 
 
+def column_key(name: str) -> str:
+    """`Tweet ID` is `tweet_id`."""
+    return "_".join(name.lower().split())
+
+
 def read_records(file: File, fits: Fits) -> Iterator[Record]:
     """`fits` knows a table's header from a title above it."""
     names: list[str] = []
     lowered: list[str] = []
-    for line, values in _rows(file, lambda header: fits([name.strip().lower() for name in header])):
+    for line, values in _rows(file, lambda header: fits(list(map(column_key, header)))):
         if isinstance(values, str):
             yield Record(line, {}, values)
             continue
         if list(values) != names:
-            names, lowered = list(values), [name.strip().lower() for name in values]
+            names, lowered = list(values), list(map(column_key, values))
         if names == lowered:
             yield Record(line, values)
         else:
