@@ -25,7 +25,8 @@ def gtmn(folder, *arguments, stdin="", fails=False):
     done = subprocess.run(
         command, cwd=folder, env=environment(folder), input=stdin, capture_output=True, text=True, timeout=600
     )
-    assert "Traceback" not in done.stderr and (done.returncode != 0) == fails, done.stderr
+    assert "Traceback" not in done.stderr and "Warning:" not in done.stderr, done.stderr
+    assert (done.returncode != 0) == fails, done.stderr
     return done
 
 

@@ -1,5 +1,7 @@
+import copy
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -128,6 +130,16 @@ def test_the_joint_predictor_draws_orders_that_fit_what_was_fixed(model, splits)
     fixed = with_sampled_goals(model, order.with_goal(utterances, 1))
     assert not fixed.impossible().any()
     assert fixed.goal(length).mean() > free.goal(length).mean() + 3
+
+
+def test_the_joint_predictor_never_volunteers_nonsense_however_likely_it_is(model, splits):
+    predictor = copy.deepcopy(model.predictor)
+    predictor.heads.bias.data[predictor.row_names["heads"].index("act=uninterpretable")] = 50
+    order = with_sampled_goals(
+        replace(model, predictor=predictor), left_open(splits["test"].batch(np.arange(50)).order)
+    )
+    act = model.scheme.variables[1]
+    assert "uninterpretable" not in set(map(act.value, order.goal(act)))
 
 
 def test_the_default_model_obeys_by_itself_and_the_paper_one_trains_too(model, scheme, splits):

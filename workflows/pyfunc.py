@@ -10,17 +10,15 @@ import gtmn
 
 
 class ResponderModel(PythonModel):
-    _skip_type_hint_validation = True
-
     def load_context(self, context: Any) -> None:
         self.responder = gtmn.load(context.artifacts["model"])
 
-    def predict(self, context: Any, model_input: list[dict[str, Any]], params: dict[str, Any] | None = None) -> Any:
+    def predict(self, context: Any, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> Any:
         """A table with a `message` column, and a column for each control to fix."""
         rows = pd.DataFrame(model_input).to_dict("records")
         messages = [row.pop("message") for row in rows]
         controls = [{name: value for name, value in row.items() if pd.notna(value)} for row in rows]
-        return self.responder.respond_batch(messages, controls, **(params or {}))
+        return self.responder.respond_batch(messages, controls)
 
 
 set_model(ResponderModel())

@@ -135,6 +135,7 @@ class JointPredictor(Predictor):
             variable, is_open = order.variables[index], np.isnan(order.goals)
             if is_open[:, index].any():
                 possible = order.possible_levels(variable)
+                possible &= [level not in variable.only_on_request for level in variable.levels]
                 allowed = possible | ~possible.any(1, keepdims=True)
                 drawn = _draw(variable, self._logits(message, order, is_open)[index], chances[:, index], allowed)
                 order = _with_drawn(order, variable, drawn)

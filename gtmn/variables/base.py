@@ -30,6 +30,7 @@ class Variable(ABC):
     measurable = True
     priority = 1  # what a miss costs in steering, relative to other variables
     has_word_classes = False
+    only_on_request: Sequence[Value] = ()  # levels that the joint predictor never draws
     examples: Sequence[Value] = ()  # shown at the end of a run; default: the first two levels
 
     def __init__(self, name: str, tagger: Tagger | None = None) -> None:

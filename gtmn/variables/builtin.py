@@ -50,6 +50,7 @@ class Act(Categorical):
     description = "The dialogue act: of the last question or, with none, of the longest sentence."
     priority = 2
     examples = ("wh-question", "opinion", "appreciation")
+    only_on_request = ("uninterpretable", "non-verbal", "other")  # to order these is to ask for nonsense
     tagger: Tagger
 
     def __init__(self, name: str, tagger: Tagger | None = None) -> None:
