@@ -90,7 +90,7 @@ class TrainingConfig(Settings):
     weight_decay: float = Field(0.1, ge=0, description="On matrices and embeddings.")
     clip_norm: float = Field(5.0, gt=0, description="Longer gradients are scaled to this norm.")
     state_loss_weight: Lambda = Field(0.03, description="Lambda of Eq. 14, for `gtmn train`.")
-    precision: Literal["auto", "fp32", "bf16"] = Field("auto", description="`auto`: mixed on GPUs, else fp32.")
+    precision: Literal["auto", "fp32", "bf16"] = Field("auto", description="`auto`: mixed where that is faster.")
     seed: Seed = Field(0, description="Initial weights, data order and dropout.")
 
 

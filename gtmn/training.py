@@ -18,6 +18,7 @@ from torch.nn.parallel import DistributedDataParallel
 from gtmn.config import TrainingConfig
 from gtmn.data.split import Split
 from gtmn.errors import UserError
+from gtmn.model.output import FullSoftmax
 
 Metrics = dict[str, float]
 _WARMUP_SHARE = 0.04
@@ -75,6 +76,11 @@ class Trainer:
         self.parallel = DistributedDataParallel(network, broadcast_buffers=False) if self.workers > 1 else network
         self.optimizer = _optimizer(network, config)
         self.dtype = _precision(config, device)
+        # Where a CPU has bf16, the one large product gains from it; the many small ones get slower.
+        if config.precision == "auto" and device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
+            for layer in network.modules():
+                if isinstance(layer, FullSoftmax):
+                    layer.trains_in_bf16 = True
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.history: list[Metrics] = []
         self.best_weights: dict[str, Tensor] = {}

@@ -71,10 +71,12 @@ def test_divergence_is_an_error(scheme, splits):
         list(trainer.epochs(splits["test"], splits["validation"]))
 
 
-def test_mixed_precision_learns_as_fp32_does(scheme, splits):
+@pytest.mark.parametrize(("output", "mixed"), [("banded", "bf16"), ("full", "auto")])
+def test_mixed_precision_learns_as_fp32_does(scheme, splits, monkeypatch, output, mixed):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})  # elsewhere it is emulated
     reached = []
-    for precision in ("fp32", "bf16"):
-        config = configured(training={"precision": precision, "epochs": 2})
+    for precision in ("fp32", mixed):
+        config = configured(network={"output": output}, training={"precision": precision, "epochs": 2})
         trainer = Trainer(untrained(config, scheme).generator, config.training, CPU)
         reached.append(list(trainer.epochs(splits["test"], splits["validation"]))[-1]["perplexity"])
     assert reached[0] != reached[1]

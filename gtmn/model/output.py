@@ -60,12 +60,18 @@ class FullSoftmax(nn.Module):
         self.words = nn.Linear((2 + has_memory) * size, len(lexicon.response_words))
         self.words.bias.data = _log_frequencies(lexicon)
         self.row_names = {"words": lexicon.response_words}
+        self.trains_in_bf16 = False  # its product alone, whatever the rest of the network does
 
     def prepare(self, order: Order, encoded: Tensor) -> tuple[Tensor, ...]:
         return ()
 
     def nll(self, features: Features, prepared: tuple[Tensor, ...], order: Order, targets: np.ndarray) -> Tensor:
-        logits = self.words(self.dropout(features.joined(False)))
+        joined = self.dropout(features.joined(False))
+        if self.training and self.trains_in_bf16:
+            with torch.autocast(joined.device.type, torch.bfloat16):
+                logits = self.words(joined).float()
+        else:
+            logits = self.words(joined)
         return F.cross_entropy(logits, on_device(order.words.response_id[targets], logits), reduction="none")
 
     def log_probs(self, features: Features, prepared: tuple[Tensor, ...], order: Order) -> Tensor:
