@@ -7,7 +7,6 @@ python -m benchmarks.watch python -m benchmarks.preparation with-pandas big.json
 
 import itertools
 import json
-import random
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -24,31 +23,33 @@ from gtmn.tagger.training import as_pairs
 from gtmn.text import TERMINALS, tokenize
 
 app = typer.Typer()
+SIDES = ("message", "response")
 
 
 @app.command()
 def make(pairs: Path, count: int, out: Path) -> None:
     """Distinct pairs from real ones: in each text, two words give way to two drawn from the corpus."""
-    rng = random.Random(0)
-    real = [
-        [json.loads(line)[side].split() for side in ("message", "response")] for line in File(str(pairs)).lines()
-    ]
-    words = [word for pair in real for text in pair for word in text if len(word) > 3]
-
-    def varied(text: list[str]) -> str:
-        place = int(rng.random() * len(text))
-        return " ".join([*text[:place], *rng.choices(words, k=2), *text[place + 2 :]])
-
-    with zstd.open(out, "wt") as file:
-        for message, response in itertools.islice(itertools.cycle(real), count):
-            file.write(json.dumps({"message": varied(message), "response": varied(response)}) + "\n")
+    records = map(json.loads, File(str(pairs)).lines())
+    texts = [json.dumps(" ".join(own[side].split()))[1:-1].split() for own in records for side in SIDES]
+    words = np.array([word for text in texts for word in text if len(word) > 3], object)
+    rng = np.random.default_rng(0)
+    with zstd.open(out, "wt", level=1) as file:
+        for start in range(0, count, len(texts) // 2):
+            drawn = words[rng.integers(len(words), size=(2, len(texts)))].tolist()
+            places = (rng.random(len(texts)) * list(map(len, texts))).astype(int).tolist()
+            varied = [
+                " ".join([*text[:place], first, second, *text[place + 2 :]])
+                for text, place, first, second in zip(texts[: 2 * (count - start)], places, *drawn, strict=False)
+            ]
+            sides = zip(varied[::2], varied[1::2], strict=True)
+            file.write("".join(f'{{"message": "{asked}", "response": "{said}"}}\n' for asked, said in sides))
 
 
 @app.command()
 def with_pandas(pairs: Path, out: Path) -> None:
     """It borrows gtmn's tokeniser and its batched tagger, so neither counts towards the ratio."""
     frame = pd.DataFrame(map(json.loads, File(str(pairs)).lines()))
-    for side in ("message", "response"):
+    for side in SIDES:
         frame[f"{side}_tokens"] = frame[side].map(tokenize)
         frame[side] = frame[f"{side}_tokens"].str.join(" ")
         frame = frame[frame[f"{side}_tokens"].map(len).between(1, 30)]
@@ -58,7 +59,7 @@ def with_pandas(pairs: Path, out: Path) -> None:
     frame["split"] = np.select([draw < 10_000, draw < 20_000], ["validation", "test"], "train")
 
     train = frame[frame["split"] == "train"]
-    asked, said = (Counter(itertools.chain(*train[f"{side}_tokens"])) for side in ("message", "response"))
+    asked, said = (Counter(itertools.chain(*train[f"{side}_tokens"])) for side in SIDES)
     common = STOP_WORDS.union(word for word, _ in (asked + said).most_common(1000))
     counts = dict(Counter(itertools.chain(*train["response_tokens"].map(set))).most_common(10_000))
     most, least = max(counts.values()), min(counts.values())

@@ -95,7 +95,7 @@ class TrainingConfig(Settings):
 
 
 class SweepConfig(Settings):
-    lambdas: list[Lambda] = Field([0.03, 0.0, 0.1], min_length=1, description="One trial for each.")
+    lambdas: list[Lambda] = Field([0.03, 0.0], min_length=1, description="One trial for each.")
     grace_epochs: Positive = Field(1, description="ASHA stops no trial earlier.")
     messages: Positive = Field(500, description="Validation messages decoded each epoch to rank trials.")
 

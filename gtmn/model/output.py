@@ -68,11 +68,14 @@ class FullSoftmax(nn.Module):
     def nll(self, features: Features, prepared: tuple[Tensor, ...], order: Order, targets: np.ndarray) -> Tensor:
         joined = self.dropout(features.joined(False))
         if self.training and self.trains_in_bf16:
+            # oneDNN builds and keeps a kernel for each shape, so let few shapes occur.
             with torch.autocast(joined.device.type, torch.bfloat16):
-                logits = self.words(joined).float()
+                logits = self.words(F.pad(joined, (0, 0, 0, -len(joined) % 128))).float()
+            targets = np.pad(targets, (0, len(logits) - len(targets)))
         else:
             logits = self.words(joined)
-        return F.cross_entropy(logits, on_device(order.words.response_id[targets], logits), reduction="none")
+        wanted = on_device(order.words.response_id[targets], logits)
+        return F.cross_entropy(logits, wanted, reduction="none")[: len(joined)]
 
     def log_probs(self, features: Features, prepared: tuple[Tensor, ...], order: Order) -> Tensor:
         log_probs = self.words(features.joined(False)).log_softmax(1)

@@ -10,6 +10,4 @@ training:
   epochs: 2
   batch_size: 96
   learning_rate: 0.006
-sweep:
-  lambdas: [0.03, 0.0]
 test_messages: 1000
