@@ -17,7 +17,8 @@ available_node_types:
     resources: {CPU: 8}
     node_config:
       InstanceType: m6i.2xlarge
-      ImageId: &image CHANGE-ME-ami  # Ubuntu with Python 3.11 or later, NVIDIA's driver and an NFS client
+      ImageId: &image CHANGE-ME-ami  # Ubuntu with Python 3.11 or later and NVIDIA's driver
+      IamInstanceProfile: {Name: CHANGE-ME-head-profile}  # the bucket, and starting workers
       NetworkInterfaces: &network
         - DeviceIndex: 0
           SubnetId: CHANGE-ME-subnet
@@ -30,6 +31,7 @@ available_node_types:
     node_config:
       InstanceType: g5.2xlarge
       ImageId: *image
+      IamInstanceProfile: {Name: CHANGE-ME-worker-profile}  # the bucket only
       NetworkInterfaces: *network
 head_node_type: head
 
@@ -40,14 +42,20 @@ rsync_exclude: ["**/.git"]
 rsync_filter: [".gitignore"]
 
 setup_commands:
-  - sudo mkdir -p /shared && (mountpoint -q /shared || sudo mount -t nfs4 CHANGE-ME-file-server:/ /shared)
   - ~/gtmn/scripts/setup
   - grep -q gtmn/.venv ~/.profile || echo 'export PATH=~/gtmn/.venv/bin:$PATH RAY_AUTH_MODE=token' >> ~/.profile
+head_setup_commands:
+  - ~/gtmn/.venv/bin/pip install --constraint ~/gtmn/constraints.txt boto3==1.45.12  # for the autoscaler and MLflow
 
 head_start_ray_commands:
+  # A job's driver runs on the head, and only the driver talks to MLflow.
+  - >-
+    curl --silent --fail http://127.0.0.1:5000/health || (MLFLOW_DISABLE_TELEMETRY=true setsid --fork
+    mlflow server --host 127.0.0.1 --port 5000 --backend-store-uri sqlite:///$HOME/mlflow.db
+    --artifacts-destination s3://CHANGE-ME-bucket/mlflow >> ~/mlflow.log 2>&1)
   - ray stop
   - >-
-    ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
+    MLFLOW_TRACKING_URI=http://127.0.0.1:5000 ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop

@@ -109,6 +109,7 @@ class ClusterConfig(Settings):
     address: str | None = Field(None, description="Default: $RAY_ADDRESS, or else a private local Ray.")
     workers: Positive | None = Field(None, description="DDP workers a training. Default: one a GPU, or 1.")
     gpu: bool | None = Field(None, description="Default: if the cluster has one now.")
+    checkpoint_minutes: float = Field(5.0, ge=0, description="Between checkpoints within an epoch.")
 
 
 class Config(Settings):

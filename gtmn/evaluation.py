@@ -11,7 +11,7 @@ from gtmn.decoding.rounds import decode
 from gtmn.metrics import bleu, commonest_share, distinct, expression
 from gtmn.model.folder import Model
 from gtmn.model.network import Gtmes2s
-from gtmn.pairs import first_occurrences, pad
+from gtmn.pairs import pad
 from gtmn.training import Metrics, perplexity, rank_and_workers, summed_over_workers
 from gtmn.variables.order import Order
 
@@ -68,7 +68,7 @@ def true_response_picked(network: Gtmes2s, batch: Batch) -> float:
     Otherwise the shortest would always win.
     """
     order, responses = batch.order, batch.responses
-    rows = np.flatnonzero(~first_occurrences(responses, order.words.copyable[responses], order.messages).any(1))
+    rows = np.flatnonzero(~order.pairs(responses).copies().any(1))
     hits = []
     for group in rows[: len(rows) - len(rows) % _CHOICES].reshape(-1, _CHOICES):
         asked, said = np.repeat(group, _CHOICES), np.tile(group, _CHOICES)

@@ -109,12 +109,16 @@ class Pairs:
         """One message or response, back as words."""
         return list(self.words.text[rows[rows > 0]])
 
+    def copies(self) -> np.ndarray:
+        """[B, T] Where a response first says each copyable word of its message."""
+        return _first_occurrences(self.responses, self.words.copyable[self.responses], self.messages)
+
     def copy_sources(self) -> np.ndarray:
         """[B, S] Where each copyable word of a message first stands."""
-        return first_occurrences(self.messages, self.words.copyable[self.messages], self.messages)
+        return _first_occurrences(self.messages, self.words.copyable[self.messages], self.messages)
 
 
-def first_occurrences(texts: np.ndarray, among: np.ndarray, within: np.ndarray) -> np.ndarray:
+def _first_occurrences(texts: np.ndarray, among: np.ndarray, within: np.ndarray) -> np.ndarray:
     """Of the positions `among` in `texts`, those that hold a word for the first time, and one of `within`."""
     rows, columns = np.nonzero(among)
     found = np.zeros(texts.shape, bool)

@@ -9,12 +9,12 @@ from gtmn.config import MAX_RESPONSES, Decoding, Seed
 MAX_MESSAGE_CHARACTERS = 10_000
 MAX_MESSAGE_TOKENS = 500
 
+Controls = dict[str, str | bool | int | float | None]
+
 
 class Request(Decoding):
     message: str = Field(max_length=MAX_MESSAGE_CHARACTERS, description="What to answer.")
-    controls: dict[str, str | bool | int | float | None] = Field(
-        {}, description="The variables to fix. The predictor samples the others."
-    )
+    controls: Controls = Field({}, description="The variables to fix. The predictor samples the others.")
     n: int = Field(1, ge=1, le=MAX_RESPONSES, description="How many different responses.")
     seed: Seed | None = Field(None, description="The same seed and message give the same responses.")
 

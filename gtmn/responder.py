@@ -168,6 +168,7 @@ class Responder:
         tokens = list(map(tokenize, texts))  # measured as the text would be read back, like any training pair
         pairs = scheme.pairs([job.tokens for job, _, _ in said], tokens)
         met = scheme.order(pairs, order.goals).met(pairs.responses)
+        copies = pairs.copies()
         responses: list[Result] = [
             {
                 "text": texts[row],
@@ -179,6 +180,7 @@ class Responder:
                 },
                 "realized": realized,
                 "unmet": [name for name, is_met in zip(scheme.names, met[row], strict=True) if not is_met],
+                "copied": pairs.words.text[pairs.responses[row, copies[row]]].tolist(),
             }
             for row, ((job, _, pick), realized) in enumerate(zip(said, scheme.measure(pairs), strict=True))
         ]

@@ -21,7 +21,9 @@ from gtmn.errors import UserError
 from gtmn.model.output import FullSoftmax
 
 Metrics = dict[str, float]
+PROGRESS = "trainer.json"  # in a checkpoint
 _WARMUP_SHARE = 0.04
+_STEPS_BETWEEN_PAUSES = 50
 
 
 def rank_and_workers() -> tuple[int, int]:
@@ -84,6 +86,8 @@ class Trainer:
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.history: list[Metrics] = []
         self.best_weights: dict[str, Tensor] = {}
+        # The epoch under way: its steps done, and their NLL, events, regulariser and seconds over all workers.
+        self.steps, self.totals = 0, np.zeros(4)
 
     def backward(self, split: Split, rows: np.ndarray) -> Tensor:
         """Leave the gradient of the global batch's mean loss. Returns this worker's NLL, events, regulariser."""
@@ -102,52 +106,64 @@ class Trainer:
         validation: Split,
         assess: Callable[[], Metrics] = dict,
         on_step: Callable[[float], None] = lambda share: None,
+        on_pause: Callable[[], None] = lambda: None,
     ) -> Iterator[Metrics]:
-        """Train until `is_finished`, yielding after each epoch. `on_step` gets the share of all epochs done."""
+        """Train until `is_finished`, yielding after each epoch.
+
+        `on_step` gets the share of all epochs done. All workers call `on_pause` together, and it may `save`.
+        """
         config = self.config
         while not is_finished(self.history, config):
-            epoch, started = len(self.history), time.perf_counter()
-            batches = train.epoch(config.batch_size, config.min_steps, config.seed, epoch)
-            totals = torch.zeros(3, dtype=torch.float64, device=self.device)
-            self.network.train()
-            for step, rows in enumerate(batches):
-                share = (epoch + (step + 0.5) / len(batches)) / config.epochs
-                if config.optimizer == "adamw":
-                    rate = config.learning_rate * min(share / _WARMUP_SHARE, (1 - share) / (1 - _WARMUP_SHARE))
-                    for group in self.optimizer.param_groups:
-                        group["lr"] = rate
-                torch.manual_seed(hash((config.seed, epoch, step, self.rank)) % 2**63)
-                totals += self.backward(train, rows)
-                nn.utils.clip_grad_norm_(self.network.parameters(), config.clip_norm)
-                self.scaler.step(self.optimizer)
-                self.scaler.update()
-                on_step(share)
-            nll, events, regulariser = summed_over_workers(totals)
-            if not math.isfinite(nll):
-                raise UserError(f"training diverged in epoch {epoch + 1}; lower training.learning_rate")
+            batches = train.epoch(config.batch_size, config.min_steps, config.seed, len(self.history))
+            while self.steps < len(batches):
+                self._stretch(train, batches, on_step)
+                on_pause()
+            nll, events, regulariser, seconds = self.totals.tolist()
             metrics = {
-                "epoch": epoch + 1,
+                "epoch": len(self.history) + 1,
                 "train_nll": nll / events,
                 "train_regulariser": regulariser / sum(map(len, batches)),
-                "tokens_per_second": events / (time.perf_counter() - started),
+                "tokens_per_second": events / seconds,
                 "perplexity": perplexity(self.network, validation, config.batch_size),
             }
             self.history.append(metrics | assess())
+            self.steps, self.totals = 0, np.zeros(4)
             if best_epoch(self.history) is self.history[-1]:
                 self.best_weights = {k: w.detach().cpu().clone() for k, w in self.network.state_dict().items()}
             yield self.history[-1]
 
+    def _stretch(self, train: Split, batches: list[np.ndarray], on_step: Callable[[float], None]) -> None:
+        """The steps up to the next pause, with no loss read back from the device in between."""
+        config, epoch, started = self.config, len(self.history), time.perf_counter()
+        totals = torch.zeros(3, dtype=torch.float64, device=self.device)
+        self.network.train()
+        for rows in batches[self.steps : self.steps + _STEPS_BETWEEN_PAUSES]:
+            share = (epoch + (self.steps + 0.5) / len(batches)) / config.epochs
+            if config.optimizer == "adamw":
+                rate = config.learning_rate * min(share / _WARMUP_SHARE, (1 - share) / (1 - _WARMUP_SHARE))
+                for group in self.optimizer.param_groups:
+                    group["lr"] = rate
+            torch.manual_seed(hash((config.seed, epoch, self.steps, self.rank)) % 2**63)
+            totals += self.backward(train, rows)
+            nn.utils.clip_grad_norm_(self.network.parameters(), config.clip_norm)
+            self.scaler.step(self.optimizer)
+            self.scaler.update()
+            self.steps += 1
+            on_step(share)
+        self.totals += [*summed_over_workers(totals), time.perf_counter() - started]
+        if not math.isfinite(self.totals.sum()):
+            raise UserError(f"training diverged in epoch {epoch + 1}; lower training.learning_rate")
+
     def save(self, folder: Path) -> None:
-        """Everything needed to carry on. The schedule, data order and dropout follow from the epoch."""
+        """Everything needed to carry on. The schedule, data order and dropout follow from the step."""
         moments = self.optimizer.state_dict()["state"]
         flat = {f"{index}.{name}": value for index, state in moments.items() for name, value in state.items()}
         save_file(flat, folder / "optimizer.safetensors")
         # cuDNN keeps a GRU's weights in one buffer, and safetensors refuses tensors that share one.
         save_file({k: w.clone() for k, w in self.network.state_dict().items()}, folder / "last.safetensors")
         save_file(self.best_weights, folder / "best.safetensors")
-        (folder / "trainer.json").write_text(
-            json.dumps({"history": self.history, "scaler": self.scaler.state_dict()})
-        )
+        progress = {"history": self.history, "steps": self.steps, "totals": self.totals.tolist()}
+        (folder / PROGRESS).write_text(json.dumps(progress | {"scaler": self.scaler.state_dict()}))
 
     def restore(self, folder: Path) -> None:
         moments: dict[int, dict[str, Tensor]] = {}
@@ -156,16 +172,14 @@ class Trainer:
             moments.setdefault(int(index), {})[name] = value
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
         self.network.load_state_dict(load_file(folder / "last.safetensors"))
-        self.best_weights, self.history = read_best_weights(folder), read_history(folder)
-        self.scaler.load_state_dict(json.loads((folder / "trainer.json").read_text())["scaler"])
+        self.best_weights = read_best_weights(folder)
+        progress = json.loads((folder / PROGRESS).read_text())
+        self.history, self.steps, self.totals = progress["history"], progress["steps"], np.array(progress["totals"])
+        self.scaler.load_state_dict(progress["scaler"])
 
 
 def read_best_weights(folder: Path) -> dict[str, Tensor]:
     return load_file(folder / "best.safetensors")
-
-
-def read_history(folder: Path) -> list[Metrics]:
-    return json.loads((folder / "trainer.json").read_text())["history"]
 
 
 def _optimizer(network: nn.Module, config: TrainingConfig) -> torch.optim.Optimizer:

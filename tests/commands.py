@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-import signal
 import socket
 import subprocess
 import sys
 import time
 
 import httpx
+import psutil
 
 GTMN = [sys.executable, "-m", "gtmn"]
 
@@ -20,10 +20,16 @@ def environment(folder):
     return own | {"HOME": str(folder / "home"), "PYTHONPATH": str(folder / "plug_ins")}
 
 
-def gtmn(folder, *arguments, stdin="", fails=False):
+def gtmn(folder, *arguments, stdin="", fails=False, **variables):
     command = [*GTMN, *map(str, arguments)]
     done = subprocess.run(
-        command, cwd=folder, env=environment(folder), input=stdin, capture_output=True, text=True, timeout=600
+        command,
+        cwd=folder,
+        env=environment(folder) | variables,
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=600,
     )
     assert "Traceback" not in done.stderr and "Warning:" not in done.stderr, done.stderr
     assert (done.returncode != 0) == fails, done.stderr
@@ -31,24 +37,56 @@ def gtmn(folder, *arguments, stdin="", fails=False):
 
 
 @contextlib.contextmanager
-def serving(folder, *arguments, ready):
-    """A client of the server that a command starts, once the path `ready` answers."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    process = subprocess.Popen([*GTMN, *arguments, "--port", str(port)], cwd=folder, env=environment(folder))
+def running(command, folder, log="log.txt", **variables):
+    """A process in the background, whose output goes to `log`."""
+    with (folder / log).open("w") as file:
+        process = subprocess.Popen(
+            list(map(str, command)), cwd=folder, env=environment(folder) | variables, stdout=file, stderr=file
+        )
     try:
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client:
-            deadline = time.monotonic() + 180
-            while not _answers(client, ready):
-                assert process.poll() is None and time.monotonic() < deadline
-                time.sleep(0.3)
-            yield client
+        yield process
     finally:
-        process.send_signal(signal.SIGINT)
-        process.wait(60)
+        process.terminate()
+        process.wait(90)
 
 
-def _answers(client, path):
+@contextlib.contextmanager
+def serving(folder, *arguments, ready, **variables):
+    """A client of the server that a command starts, once the path `ready` answers."""
+    port = free_port()
+    with (
+        running([*GTMN, *arguments, "--port", port], folder, **variables) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client,
+    ):
+        wait_until(lambda: process.poll() is not None or answers(client, ready))
+        assert process.poll() is None, (folder / "log.txt").read_text()
+        client.process = process
+        yield client
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.2)
+    return outcome
+
+
+def descendants(process, title):
+    """Ray names its processes after the actors in them."""
+    found = []
+    for child in psutil.Process(process.pid).children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            found += [child] * " ".join(child.cmdline()).startswith(title)
+    return found
+
+
+def answers(client, path):
     try:
         return client.get(path).is_success
     except httpx.TransportError:

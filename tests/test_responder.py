@@ -2,6 +2,7 @@ import copy
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -170,3 +171,18 @@ def test_a_damaged_model_is_refused(model_folder, tmp_path, name, change, reason
     (tmp_path / name).write_bytes(change((tmp_path / name).read_bytes()))
     with pytest.raises(UserError, match=reason):
         gtmn.load(tmp_path)
+
+
+def test_a_stored_model_of_format_1_answers_as_it_did():
+    """Never regenerate this folder: it stands for the models that users keep."""
+    stored = gtmn.load(Path(__file__).parent / "stored/model-format-1")
+    order = {
+        "length": 4,
+        "multiple_utterances": False,
+        "copy_ratio": 0.25,
+        "specificity": 1.0,
+        "mood": "glad",
+        "votes": 14.0,
+    }
+    (response,) = stored.respond("Have you been to Xanadu?", order)["responses"]
+    assert (response["text"], response["score"]) == ("I love Xanadu.", pytest.approx(-0.007, abs=1e-3))

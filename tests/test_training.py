@@ -51,6 +51,24 @@ def test_two_epochs_and_two_more_equal_four(scheme, splits, tmp_path, optimizer)
     torch.testing.assert_close(second.network.state_dict(), whole.network.state_dict(), rtol=0, atol=0)
 
 
+def test_a_checkpoint_within_an_epoch_carries_on_exactly(scheme, splits, tmp_path):
+    config = configured(network={"dropout": 0.2}, training={"epochs": 2, "min_steps": 60})
+    data = splits["test"], splits["validation"]
+    whole, resumed = (Trainer(untrained(config, scheme).generator, config.training, CPU) for _ in range(2))
+
+    def save_once():
+        if (len(whole.history), whole.steps) == (0, 50):
+            whole.save(tmp_path)
+
+    list(whole.epochs(*data, on_pause=save_once))
+    resumed.restore(tmp_path)
+    steps = []
+    list(resumed.epochs(*data, on_step=lambda share: steps.append(resumed.steps)))
+    assert steps[0] == 51
+    assert [own["train_nll"] for own in resumed.history] == [own["train_nll"] for own in whole.history]
+    torch.testing.assert_close(resumed.network.state_dict(), whole.network.state_dict(), rtol=0, atol=0)
+
+
 def test_training_stops_after_two_epochs_without_gain():
     config = configured(training={"epochs": 10}).training
     history = [{"epoch": epoch, "perplexity": value} for epoch, value in enumerate([9, 7, 8, 6, 6.5, 7], 1)]

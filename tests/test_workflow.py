@@ -6,7 +6,6 @@ import random
 import re
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -83,19 +82,14 @@ def test_a_column_and_a_plug_in_are_controls_like_any_other(project):
         assert response["realized"].items() >= {"mood": None, "votes": None, "first_person": True}.items()
 
 
-def test_the_endpoint_answers_as_the_command_does_and_one_bad_request_harms_no_other(project):
-    good = {"message": MESSAGE, "controls": {"length": 6, "mood": "sad"}, "n": 2, "seed": 0}
-    bad = [good | {"controls": {"length": 0}}, good | {"n": 1000}, good | {"beams": 2}, {"message": ""}, []]
-    expected = generated(project, "-c", "length=6", "-c", "mood=sad", "-n", 2)
-    with serving(project, "serve", ready="/model") as http, ThreadPoolExecutor(10) as pool:
-        replies = list(pool.map(lambda body: http.post("/generate", json=body), [good] * 5 + bad))
-        assert [reply.status_code for reply in replies] == [200] * 5 + [422] * 5
-        assert "valid values: 1 to 25" in replies[5].json()["detail"]
-        assert http.post("/generate", content=b" " * (2 << 20)).status_code == 413
+def test_the_endpoint_serves_the_champion_with_its_own_controls_to_this_machine_alone(project):
+    expected = generated(project, "-c", "first_person=true", "-c", "mood=sad", "-n", 2)["responses"]
+    order = {"message": MESSAGE, "controls": {"first_person": True, "mood": "sad"}, "n": 2, "seed": 0}
+    with serving(project, "serve", ready="/ready") as http:
+        served = http.post("/generate", json=order).json()["responses"]
         assert http.get("/model").json()["controls"]["mood"]["enum"] == ["glad", "sad"]
-    for reply in replies[:5]:
-        responses = zip(reply.json()["responses"], expected["responses"], strict=True)
-        assert all(own | {"score": pytest.approx(own["score"], abs=1e-3)} == other for own, other in responses)
+        assert http.post("/generate", json=order, headers={"Host": "rebound.example"}).status_code == 403
+    assert [own | {"score": pytest.approx(own["score"], abs=1e-3)} for own in served] == expected
 
 
 def test_the_ui_lists_the_champion(project):

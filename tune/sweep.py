@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 from uuid import uuid4
 
 from ray import tune
@@ -18,7 +19,7 @@ from gtmn.workflows.train import Job, fit, score
 def sweep(jobs: Sequence[Job], plan: Plan, events: Queue) -> dict[str, Exception]:
     """Train each job until it ends or ASHA stops it. Returns the errors of those that failed, by name."""
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    config = jobs[0].config
+    config, storage = jobs[0].config, jobs[0].storage
     scheduler = ASHAScheduler(
         time_attr="epoch",
         max_t=max(config.training.epochs, config.sweep.grace_epochs) + 1,  # the loop ends by itself
@@ -31,7 +32,7 @@ def sweep(jobs: Sequence[Job], plan: Plan, events: Queue) -> dict[str, Exception
         tune_config=tune.TuneConfig(
             metric="score", mode="min", scheduler=scheduler, max_concurrent_trials=plan.concurrent
         ),
-        run_config=tune.RunConfig(name=f"sweep-{uuid4().hex[:6]}", storage_path=str(jobs[0].storage), verbose=0),
+        run_config=tune.RunConfig(f"sweep-{uuid4().hex[:6]}", storage.path, storage.system, verbose=0),
     ).fit()
     trials = (results[number] for number in range(len(results)))
     return {jobs[trial.config["job"]].name: trial.error for trial in trials if trial.error and trial.config}
@@ -43,4 +44,10 @@ def _trial(jobs: Sequence[Job], plan: Plan, events: Queue, choice: dict[str, int
     for metrics in history:  # a sweep that was interrupted tells ASHA what it had, then carries on
         tune.report(metrics | {"score": score(metrics)})
     if not is_finished(history, job.training):
-        fit(job, plan, events, [TuneReportCallback()])
+        fit(job, plan, events, [_EpochsToTune()])
+
+
+class _EpochsToTune(TuneReportCallback):
+    def after_report(self, run_context: Any, metrics: list[dict[str, Any]], checkpoint: Any) -> None:
+        if metrics[0]:  # a checkpoint within an epoch comes with none
+            super().after_report(run_context, metrics, checkpoint)

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 from rich.console import Console
@@ -18,12 +17,13 @@ from gtmn.training import Metrics, keep_freed_memory
 from gtmn.variables.base import as_text
 from gtmn.variables.scheme import Scheme
 from gtmn.workflows.console import say
+from gtmn.workflows.storage import Place
 from gtmn.workflows.tracking import Run
 
 _SAMPLES = 50
 
 
-def assess(responder: Responder, prepared: Path, messages: int, run: Run) -> Split:
+def assess(responder: Responder, prepared: Place, messages: int, run: Run) -> Split:
     """Returns the test split."""
     keep_freed_memory()
     test = _test_split(prepared, responder.scheme)
@@ -39,9 +39,10 @@ def assess(responder: Responder, prepared: Path, messages: int, run: Run) -> Spl
     return test
 
 
-def _test_split(prepared: Path, scheme: Scheme) -> Split:
+def _test_split(prepared: Place, scheme: Scheme) -> Split:
     """Measured by the model's own variables, which need not be those that the data was prepared with."""
-    pairs = read_split(prepared, "test").to_pandas()
+    with (prepared / "test").fetched() as folder:
+        pairs = read_split(folder, ".").to_pandas()
     columns = [config.name for config in scheme.configs if config.column]
     if missing := [name for name in columns if name not in pairs]:
         raise UserError(f"the model needs the variable {missing[0]}; list it under `variables`")

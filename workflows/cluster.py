@@ -37,13 +37,19 @@ _LONGEST_TEMPORARY_PATH = 24  # Ray's sockets lie below it, and a socket's path 
 _MAX_OBJECT_STORE = 2 << 30
 
 
+def address_of(configured: str | None) -> str | None:
+    """The user's cluster, or None for a private one."""
+    address = configured or os.environ.get("RAY_ADDRESS")
+    return address if address and address != "local" else None
+
+
 @contextmanager
 def ray_cluster(address: str | None, dashboard: bool = False) -> Iterator[None]:
     """Without the dashboard, a trial that ASHA stops never frees its workers."""
-    address = address or os.environ.get("RAY_ADDRESS")
+    address = address_of(address)
     os.environ.update(_QUIET)
     home = None
-    if not address or address == "local":
+    if not address:
         short = len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_PATH
         home = Path(tempfile.mkdtemp(prefix="gtmn-", dir=None if short else "/tmp"))
         os.environ.update(_LOOPBACK_ONLY, RAY_AUTH_TOKEN=secrets.token_hex(32))
@@ -72,7 +78,7 @@ def ray_cluster(address: str | None, dashboard: bool = False) -> Iterator[None]:
     except Exception as error:
         if cause := user_error_in(error):
             raise cause from None
-        if home:
+        if home and not isinstance(error, OSError):
             error.add_note(f"Ray's logs are in {home}/session_latest/logs")
             home = None
         raise

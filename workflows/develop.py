@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
 
 import yaml
 from mlflow.entities.model_registry import ModelVersion
@@ -11,24 +10,26 @@ from mlflow.entities.model_registry import ModelVersion
 from gtmn.config import Config, fingerprint
 from gtmn.data.corpus import BUILT_IN_TERMS
 from gtmn.data.files import File
-from gtmn.model.folder import About, Model
+from gtmn.model.folder import ABOUT, About, Model
 from gtmn.training import is_finished, read_best_weights
 from gtmn.tune import champion
 from gtmn.tune.sweep import sweep
 from gtmn.variables.scheme import Scheme
 from gtmn.workflows import registry
+from gtmn.workflows.cluster import user_error_in
 from gtmn.workflows.console import say
 from gtmn.workflows.monitor import monitored
 from gtmn.workflows.prepare import read_report
-from gtmn.workflows.project import Project, building
+from gtmn.workflows.project import Project
 from gtmn.workflows.resources import plan
+from gtmn.workflows.storage import Place
 from gtmn.workflows.tracking import Run, open_experiment
 from gtmn.workflows.train import Job, fit, score
 
 
 def develop(
-    config: Config, project: Project, prepared: Path, base: Path | None, lambdas: Sequence[float]
-) -> tuple[Path, ModelVersion]:
+    config: Config, project: Project, prepared: Place, base: Place | None, lambdas: Sequence[float]
+) -> tuple[Place, ModelVersion]:
     """The model's folder and its version. What the same data and settings already produced is reused."""
     training = config.training.model_dump(exclude={"state_loss_weight"})
     key = fingerprint(
@@ -39,7 +40,7 @@ def develop(
     folder = project.folder / "models" / name / "model"
     experiment = open_experiment(project)
     earlier = [version for version in registry.versions(project) if version.tags.get("training") == name]
-    if earlier and folder.exists():
+    if earlier and (folder / ABOUT).exists():
         say("These data and settings were already trained; reusing the model.")
         return folder, earlier[0]
 
@@ -50,6 +51,7 @@ def develop(
         Run.start(experiment, "sweep" if len(jobs) > 1 else "training") as run,
         contextlib.ExitStack() as children,
     ):
+        run.replace_killed(name)
         settings = config.model_dump(exclude={"tracking_uri"})  # it may hold a password
         for key in ("paths", "validation", "test"):
             settings["data"][key] = [str(File(location)) for location in settings["data"][key]]
@@ -75,15 +77,15 @@ def develop(
             run.client.log_figure(run.id, champion.lambda_plot(trials), "lambda.png")
 
         model = _assemble(winner, predictor)
-        with building(folder) as scratch:
-            model.save(scratch)
+        with folder.building(ABOUT) as scratch, scratch.filled() as local:
+            model.save(local)
         comparable = fingerprint(
             report["fingerprints"]["validation"], model.scheme.fingerprint(), config.sweep.messages
         )
         tags = {"training": name, "comparable": comparable, "score": f"{score(winner.best):.4f}"}
-        return folder, registry.register(
-            project, run, folder, tags | {"lambda": f"{winner.job.state_loss_weight:g}"}
-        )
+        tags["lambda"] = f"{winner.job.state_loss_weight:g}"
+        with folder.fetched() as local:
+            return folder, registry.register(project, run, local, tags)
 
 
 def _train(predictor: Job | None, jobs: list[Job], runs: dict[str, Run]) -> list[champion.Trial]:
@@ -103,14 +105,15 @@ def _train(predictor: Job | None, jobs: list[Job], runs: dict[str, Run]) -> list
     if len(errors) == len(jobs):
         raise errors[jobs[0].name]
     for name, error in errors.items():
-        say(f"{name} failed: {str(error).strip().splitlines()[-1]}")
+        say(f"{name} failed: {str(user_error_in(error) or error).strip().splitlines()[-1]}")
     return [champion.Trial(job, job.history(), job.name in errors) for job in jobs]
 
 
 def _assemble(winner: champion.Trial, predictor: Job) -> Model:
     job, config = winner.job, winner.job.config
-    scheme = Scheme.load(job.prepared)
-    terms = Model.load(job.base).about.terms if job.base else []
+    with job.prepared.fetched() as prepared:
+        scheme = Scheme.load(prepared)
+    terms = About.model_validate_json((job.base / ABOUT).read()).terms if job.base else []
     terms = terms + ([config.data.terms] if config.data.paths else [BUILT_IN_TERMS])
     terms += [variable.tagger.terms for variable in scheme.variables if variable.tagger]
     about = About(
@@ -127,5 +130,6 @@ def _assemble(winner: champion.Trial, predictor: Job) -> Model:
     for name, network in model.networks.items():
         checkpoint = (job if name == "generator" else predictor).checkpoint()
         assert checkpoint
-        network.load_state_dict(read_best_weights(checkpoint))
+        with checkpoint.fetched() as local:
+            network.load_state_dict(read_best_weights(local))
     return model

@@ -5,8 +5,10 @@ import socket
 from gtmn.errors import UserError
 
 
-def require_free(port: int) -> None:
+def require_free(port: int, host: str = "127.0.0.1") -> None:
     try:
-        socket.create_server(("127.0.0.1", port)).close()
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:
-        raise UserError(f"cannot listen on port {port} ({error.strerror}); choose another with --port") from None
+        raise UserError(
+            f"cannot listen on {host}, port {port} ({error.strerror}); choose another with --port"
+        ) from None

@@ -1,6 +1,9 @@
 """Models in MLflow's registry: putting them in, and getting their folders back."""
 
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
@@ -48,18 +51,40 @@ def promote(project: Project, number: int | str) -> None:
     MlflowClient(project.tracking_uri).set_registered_model_alias(project.name, CHAMPION, str(number))
 
 
-def download(uri: str, into: Path, tracking_uri: str | None = None) -> Path:
-    """The model folder behind `uri`. By default it is looked up where the last project here was tracked."""
+def tracking_uri_for(uri: str, tracking_uri: str | None) -> str | None:
+    """By default, `uri` is looked up where the last project here was tracked."""
     tracking_uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
-    if not tracking_uri and not POINTER.exists() and uri.startswith(("models:", "runs:")):
+    if not tracking_uri and POINTER.exists():
+        tracking_uri = Project.last().tracking_uri
+    if not tracking_uri and uri.startswith(("models:", "runs:")):
         raise UserError(f"cannot look up {uri}: run this where the model was trained, or set MLFLOW_TRACKING_URI")
-    if tracking_uri or POINTER.exists():
-        tracking_uri = tracking_uri or Project.last().tracking_uri
-        database = tracking_uri.removeprefix("sqlite:///")
-        if database != tracking_uri and not Path(database).exists():  # MLflow would create an empty one
+    if tracking_uri and tracking_uri.startswith("sqlite:///"):
+        database = Path(tracking_uri.removeprefix("sqlite:///")).absolute()
+        if not database.exists():  # MLflow would create an empty one
             raise UserError(f"cannot look up {uri}: {database} is gone")
+        return f"sqlite:///{database}"
+    return tracking_uri
+
+
+def without_alias(uri: str, tracking_uri: str | None) -> str:
+    if not (aliased := re.fullmatch(r"models:/([^/@]+)@([^/]+)", uri)):
+        return uri
+    with _getting(uri):
+        entry = MlflowClient(tracking_uri, tracking_uri).get_model_version_by_alias(*aliased.groups())
+    return f"models:/{entry.name}/{entry.version}"
+
+
+def download(uri: str, into: Path, tracking_uri: str | None = None) -> Path:
+    """The model folder behind `uri`."""
+    if tracking_uri := tracking_uri_for(uri, tracking_uri):
         mlflow.set_tracking_uri(tracking_uri)
-    try:
+    with _getting(uri):
         return Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(into)))
+
+
+@contextmanager
+def _getting(uri: str) -> Iterator[None]:
+    try:
+        yield
     except (MlflowException, OSError) as error:
         raise UserError(f"cannot get {uri} from MLflow: {error!s:.300}") from None

@@ -10,23 +10,37 @@ from gtmn.config import Config, fingerprint
 from gtmn.data import corpus
 from gtmn.data.files import File
 from gtmn.data.raw import holds_posts
+from gtmn.errors import UserError
 from gtmn.locate import model_folder
-from gtmn.model.folder import Model
+from gtmn.model.folder import ABOUT, Model
 from gtmn.responder import Responder
 from gtmn.variables.scheme import make_variable
-from gtmn.workflows.cluster import ray_cluster
-from gtmn.workflows.console import say
-from gtmn.workflows.project import POINTER, Project, building
+from gtmn.workflows.cluster import address_of, ray_cluster
+from gtmn.workflows.console import CARRY_ON, say
+from gtmn.workflows.project import POINTER, Project
+from gtmn.workflows.storage import Place
 
 Stage = Literal["run", "prepare", "train", "tune", "evaluate"]
 
 
-def execute(stage: Stage, config: Config, out: Path, model: str | None = None) -> None:
-    _check_input(config)
+def execute(stage: Stage, config: Config, out: str, model: str | None = None) -> None:
+    inputs = _check_input(config)
     project = Project.create(config, out)
-    os.environ.setdefault("MPLCONFIGDIR", str(project.out / ".matplotlib"))
-    base_folder = _keep_base(config.start_from, project) if config.start_from else None
-    base = Model.load(base_folder) if base_folder else None
+    if project.folder.is_local:
+        os.environ.setdefault("MPLCONFIGDIR", f"{project.out}/.matplotlib")
+    from mlflow.exceptions import MlflowException
+
+    try:
+        _execute(stage, config, project, inputs, model)
+    except MlflowException as error:
+        raise UserError(f"MLflow failed: {error.message:.300}; {CARRY_ON}") from None
+
+
+def _execute(stage: Stage, config: Config, project: Project, inputs: list[File], model: str | None) -> None:
+    from gtmn.workflows.tracking import open_experiment
+
+    open_experiment(project)  # an unreachable server is refused before the work, not after it
+    base, base_folder = _keep_base(config.start_from, project) if config.start_from else (None, None)
     if base:
         config = _with_sizes_of(base, config)
     lambdas = [config.training.state_loss_weight] if stage == "train" else config.sweep.lambdas
@@ -35,9 +49,16 @@ def execute(stage: Stage, config: Config, out: Path, model: str | None = None) -
 
     with ray_cluster(config.cluster.address, dashboard=stage in ("run", "tune") and len(lambdas) > 1):
         from gtmn.workflows.prepare import prepare
+        from gtmn.workflows.resources import plan
+        from gtmn.workflows.sharing import require_shared
 
+        trains = stage not in ("prepare", "evaluate")
+        if trains:
+            plan(config.cluster, len(lambdas))
+        if address_of(config.cluster.address):
+            require_shared(project, inputs)
         prepared = prepare(config, project, base.scheme if base else None)
-        if stage not in ("prepare", "evaluate"):
+        if trains:
             from gtmn.tune.champion import challenge
             from gtmn.workflows.develop import develop
 
@@ -56,23 +77,25 @@ def execute(stage: Stage, config: Config, out: Path, model: str | None = None) -
         print(folder)
 
 
-def _check_input(config: Config) -> None:
-    """Refuse in a moment what would otherwise fail after Ray has started."""
+def _check_input(config: Config) -> list[File]:
+    """Refuse in a moment what would otherwise fail after Ray has started. Returns the corpus's files."""
     for variable in config.variables:
         make_variable(variable)
-    for source in corpus.sources(config):
+    sources = corpus.sources(config)
+    for source in sources:
         holds_posts(source, config)
+    return [file for source in sources for file in source.files]
 
 
-def _keep_base(model: str, project: Project) -> Path:
+def _keep_base(model: str, project: Project) -> tuple[Model, Place]:
     """A copy beside the data, where workers can read it and an alias that moves cannot change it."""
     with model_folder(model, say) as source:
-        Model.load(source)
+        base = Model.load(source)
         digests = [File(str(file)).digest() for file in sorted(source.iterdir()) if file.is_file()]
         kept = project.folder / "bases" / fingerprint(digests)
-        with building(kept) as scratch:
-            shutil.copytree(source, scratch, dirs_exist_ok=True)
-    return kept
+        with kept.building(ABOUT) as scratch, scratch.filled() as local:
+            shutil.copytree(source, local, dirs_exist_ok=True)
+    return base, kept
 
 
 def _with_sizes_of(base: Model, config: Config) -> Config:
@@ -82,7 +105,7 @@ def _with_sizes_of(base: Model, config: Config) -> Config:
     return config.model_copy(update={"network": network, "predictor": predictor, "data": data})
 
 
-def _log_data(project: Project, prepared: Path) -> None:
+def _log_data(project: Project, prepared: Place) -> None:
     from gtmn.workflows.prepare import read_report
     from gtmn.workflows.tracking import Run, open_experiment
 
@@ -92,7 +115,7 @@ def _log_data(project: Project, prepared: Path) -> None:
         project.remember()
 
 
-def _evaluate(config: Config, project: Project, prepared: Path, model: str | None) -> None:
+def _evaluate(config: Config, project: Project, prepared: Place, model: str | None) -> None:
     from gtmn.workflows.assess import assess
     from gtmn.workflows.tracking import Run, open_experiment
 
@@ -104,11 +127,12 @@ def _evaluate(config: Config, project: Project, prepared: Path, model: str | Non
         assess(responder, prepared, config.test_messages, run)
 
 
-def _show(config: Config, project: Project, prepared: Path, folder: Path, run_id: str) -> None:
+def _show(config: Config, project: Project, prepared: Place, folder: Place, run_id: str) -> None:
     from gtmn.workflows.assess import assess, showcase
     from gtmn.workflows.tracking import Run
 
-    responder = Responder.open(folder)
+    with folder.fetched() as local:
+        responder = Responder.open(local)
     test = assess(responder, prepared, config.test_messages, Run.existing(run_id))
     for line in showcase(responder, test):
         print(line)

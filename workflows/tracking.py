@@ -3,7 +3,9 @@
 import math
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
@@ -25,7 +27,8 @@ def open_experiment(project: Project) -> str:
         if not client.get_experiment_by_name(project.name):
             # A server decides where artifacts go; the embedded store would put them in the working directory.
             embedded = not project.tracking_uri.startswith(("http", "databricks"))
-            artifacts = (project.folder / "artifacts").as_uri() if embedded else None
+            folder = project.folder / "artifacts"
+            artifacts = (Path(folder.path).as_uri() if folder.is_local else str(folder)) if embedded else None
             client.create_experiment(project.name, artifacts, {"mlflow.experimentKind": "custom_model_development"})
         return mlflow.set_experiment(project.name).experiment_id
     except MlflowException as error:
@@ -53,12 +56,24 @@ class Run:
     def child(self, name: str) -> "Run":
         return Run.start(self.experiment, name, {"mlflow.parentRunId": self.id})
 
+    def replace_killed(self, training: str) -> None:
+        """Carry on `training` in this run, and end the runs that a killed driver left running for it."""
+        for parent in self.client.search_runs([self.experiment], f"tags.training = '{training}'"):
+            children = self.client.search_runs(
+                [self.experiment], f"tags.mlflow.parentRunId = '{parent.info.run_id}'"
+            )
+            for run in (parent, *children):
+                if run.info.status == "RUNNING":
+                    self.client.set_terminated(run.info.run_id, "KILLED")
+        self.client.set_tag(self.id, "training", training)
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        if self.client.get_run(self.id).info.status == "RUNNING":
-            self.end("FINISHED" if error is None else "FAILED" if isinstance(error, Exception) else "KILLED")
+        with suppress(*(Exception,) if error else ()):  # a second failure would hide the first
+            if not isinstance(error, MlflowException) and self.client.get_run(self.id).info.status == "RUNNING":
+                self.end("FINISHED" if error is None else "FAILED" if isinstance(error, Exception) else "KILLED")
 
     def end(self, status: str) -> None:
         self.client.set_terminated(self.id, status)

@@ -1,5 +1,6 @@
 """Training one network with Ray Train."""
 
+import json
 import logging
 import tempfile
 import time
@@ -12,20 +13,26 @@ import ray.train
 import torch
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.util.queue import Queue
+from safetensors import SafetensorError
 
 from gtmn.config import Config, TrainingConfig
 from gtmn.data.split import Split
+from gtmn.errors import UserError
 from gtmn.evaluation import unsteered_expression
 from gtmn.model.folder import Model
 from gtmn.model.inherit import inherit
 from gtmn.model.network import Gtmes2s
 from gtmn.model.predictor import make_predictor
-from gtmn.training import Metrics, Trainer, keep_freed_memory, read_history
+from gtmn.training import PROGRESS, Metrics, Trainer, keep_freed_memory, summed_over_workers
 from gtmn.variables.scheme import Scheme
+from gtmn.workflows.cluster import user_error_in
+from gtmn.workflows.console import CARRY_ON
 from gtmn.workflows.rendezvous import OneMachineConfig
 from gtmn.workflows.resources import Plan
+from gtmn.workflows.storage import Place
 
 _SECONDS_BETWEEN_EVENTS = 1.0
+_RESTARTS = 3
 
 
 @dataclass(frozen=True)
@@ -33,9 +40,9 @@ class Job:
     """The generator at one lambda or, without one, the predictor. Repeating a job resumes it."""
 
     config: Config
-    prepared: Path
-    base: Path | None  # the model to fine-tune
-    storage: Path
+    prepared: Place
+    base: Place | None  # the model to fine-tune
+    storage: Place
     state_loss_weight: float | None
 
     @property
@@ -47,15 +54,19 @@ class Job:
         own = {"epochs": self.config.predictor.epochs} if self.state_loss_weight is None else {}
         return self.config.training.model_copy(update=own)
 
-    def checkpoint(self) -> Path | None:
+    def checkpoint(self) -> Place | None:
+        folder = self.storage / self.name
+        if not folder.exists():
+            return None
         try:
-            checkpoint = ray.train.Result.from_path(self.storage / self.name).checkpoint
+            checkpoint = ray.train.Result.from_path(folder.path, folder.system).checkpoint
         except RuntimeError:  # Ray has committed none
             return None
-        return Path(checkpoint.path) if checkpoint else None
+        return folder / Path(checkpoint.path).name if checkpoint else None
 
     def history(self) -> list[Metrics]:
-        return read_history(checkpoint) if (checkpoint := self.checkpoint()) else []
+        checkpoint = self.checkpoint()
+        return json.loads((checkpoint / PROGRESS).read())["history"] if checkpoint else []
 
 
 def score(metrics: Metrics) -> float:
@@ -64,9 +75,21 @@ def score(metrics: Metrics) -> float:
 
 
 def fit(job: Job, plan: Plan, events: Queue, callbacks: Sequence[ray.train.UserCallback] = ()) -> None:
+    """Lost workers are replaced. Ray's own retries would also repeat a training that diverged."""
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
+    for restarts_left in reversed(range(_RESTARTS + 1)):
+        try:
+            _trainer(job, plan, events, callbacks).fit()
+            return
+        except ray.train.TrainingFailedError as error:
+            if user_error_in(error) or not restarts_left:
+                raise
+            events.put(f"{job.name} lost a worker; carrying on from its last checkpoint")
+
+
+def _trainer(job: Job, plan: Plan, events: Queue, callbacks: Sequence[ray.train.UserCallback]) -> TorchTrainer:
     backend = OneMachineConfig if plan.one_machine else TorchConfig
-    TorchTrainer(
+    return TorchTrainer(
         partial(_worker, job, plan.threads, events),
         torch_config=backend(backend="nccl" if plan.gpu else "gloo"),
         scaling_config=ray.train.ScalingConfig(
@@ -76,38 +99,49 @@ def fit(job: Job, plan: Plan, events: Queue, callbacks: Sequence[ray.train.UserC
         ),
         run_config=ray.train.RunConfig(  # type: ignore[call-arg]  # mypy sees the class of Ray Train 1
             name=job.name,
-            storage_path=str(job.storage),
+            storage_path=job.storage.path,
+            storage_filesystem=job.storage.system,
             checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
             callbacks=list(callbacks),  # type: ignore[arg-type]
             worker_runtime_env={"env_vars": {"OMP_NUM_THREADS": str(plan.threads)}},
         ),
-    ).fit()
+    )
+
+
+def _network(job: Job, scheme: Scheme) -> torch.nn.Module:
+    torch.manual_seed(job.config.training.seed)
+    network: torch.nn.Module
+    if job.state_loss_weight is None:
+        kind, network = "predictor", make_predictor(scheme, job.config.predictor)
+    else:
+        kind, network = "generator", Gtmes2s(scheme, job.config.network, job.state_loss_weight)
+    if job.base:
+        with job.base.fetched() as folder:
+            if base := Model.load(folder).networks.get(kind):
+                inherit(network, base)
+    return network
 
 
 def _worker(job: Job, threads: int, events: Queue) -> None:
     torch.set_num_threads(threads)
     keep_freed_memory()
-    config, scheme = job.config, Scheme.load(job.prepared)
-    train, validation = (Split.load(job.prepared, name, scheme) for name in ("train", "validation"))
-    torch.manual_seed(config.training.seed)
-    network: torch.nn.Module
-    if job.state_loss_weight is None:
-        kind, network = "predictor", make_predictor(scheme, config.predictor)
-    else:
-        kind, network = "generator", Gtmes2s(scheme, config.network, job.state_loss_weight)
-    if job.base and (base := Model.load(job.base).networks.get(kind)):
-        inherit(network, base)
+    with job.prepared.fetched() as prepared:
+        scheme = Scheme.load(prepared)
+        train, validation = (Split.load(prepared, name, scheme) for name in ("train", "validation"))
+    config, network = job.config, _network(job, scheme)
     trainer = Trainer(network, job.training, get_device())
     if checkpoint := ray.train.get_checkpoint():
         with checkpoint.as_directory() as folder:
             trainer.restore(Path(folder))
+        if trainer.rank == 0:
+            events.put(f"{job.name} resumes in epoch {len(trainer.history) + 1}, after step {trainer.steps}")
+    last_event, last_checkpoint = 0.0, time.monotonic()
 
     def assess() -> Metrics:
-        return (
-            unsteered_expression(network, validation, config.sweep.messages) if isinstance(network, Gtmes2s) else {}
-        )
-
-    last_event = 0.0
+        spread: Metrics = {"workers": trainer.workers, "nodes": _nodes(trainer.workers)}
+        if isinstance(network, Gtmes2s):
+            return spread | unsteered_expression(network, validation, config.sweep.messages)
+        return spread
 
     def on_step(share: float) -> None:
         nonlocal last_event
@@ -115,9 +149,30 @@ def _worker(job: Job, threads: int, events: Queue) -> None:
             last_event = time.monotonic()
             events.put((job.name, share, trainer.history))
 
-    for metrics in trainer.epochs(train, validation, assess, on_step):
-        with tempfile.TemporaryDirectory() as folder:
-            if trainer.rank == 0:
-                trainer.save(Path(folder))
-            checkpoint = ray.train.Checkpoint.from_directory(folder) if trainer.rank == 0 else None
-            ray.train.report(metrics | {"score": score(metrics)}, checkpoint)
+    def on_pause() -> None:
+        is_due = time.monotonic() - last_checkpoint >= 60 * config.cluster.checkpoint_minutes
+        if summed_over_workers(torch.tensor([float(is_due)], device=trainer.device))[0]:
+            report({})
+
+    def report(metrics: Metrics) -> None:
+        nonlocal last_checkpoint
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                if trainer.rank == 0:
+                    trainer.save(Path(folder))
+                ray.train.report(
+                    metrics, ray.train.Checkpoint.from_directory(folder) if trainer.rank == 0 else None
+                )
+        except (OSError, SafetensorError) as error:
+            raise UserError(f"cannot save a checkpoint ({error}); {CARRY_ON}") from None
+        last_checkpoint = time.monotonic()
+
+    for metrics in trainer.epochs(train, validation, assess, on_step, on_pause):
+        report(metrics | {"score": score(metrics)})
+
+
+def _nodes(workers: int) -> int:
+    nodes = [ray.get_runtime_context().get_node_id()] * workers
+    if workers > 1:
+        torch.distributed.all_gather_object(nodes, nodes[0])
+    return len(set(nodes))

@@ -32,7 +32,7 @@ def open_ui(port: int) -> None:
     options += [
         "--no-serve-artifacts",
         "--default-artifact-root",
-        str(project.out),
+        project.out,
         "--uvicorn-opts",
         "--log-level warning",
     ]

@@ -150,9 +150,12 @@ def chat(model: ModelOption = None, control: Controls = None, n: Count = 1, seed
 
 
 @app.command()
-def serve(model: ModelOption = None, port: Annotated[int, Option(min=1, max=65535)] = 8000) -> None:
-    """Serve a model on this machine, at POST /generate."""
-    with model_folder(model, say) as folder:
-        from gtmn.serve.deploy import deploy
+def serve(
+    model: ModelOption = None,
+    port: Annotated[int, Option(min=1, max=65535)] = 8000,
+    host: Annotated[str, Option(help="Any but loopback needs a key in GTMN_API_KEY.")] = "127.0.0.1",
+) -> None:
+    """Serve a model over HTTP, with a playground. When its alias moves, the endpoint follows."""
+    from gtmn.serve.deploy import deploy
 
-        deploy(folder, port)
+    deploy(model, host, port)

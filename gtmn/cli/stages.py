@@ -1,6 +1,5 @@
 """The commands that train models and manage them."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
@@ -20,7 +19,7 @@ Data = Annotated[
     list[str] | None,
     Option("--data", help="A file, folder or glob of pairs; repeatable. Default: the built-in chats."),
 ]
-Out = Annotated[Path, Option(help="Where data, checkpoints, models and the MLflow database go.")]
+Out = Annotated[str, Option(help="A folder or URI for data, checkpoints, models and the MLflow database.")]
 Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as training.epochs=3; repeatable.")
 ]
@@ -30,7 +29,7 @@ def _execute(
     stage: Any,
     source: str | None,
     data: list[str] | None,
-    out: Path,
+    out: str,
     settings: list[str] | None,
     model: str | None,
 ) -> None:
@@ -44,7 +43,7 @@ def _execute(
 
 def _add_stage(stage: str, description: str) -> None:
     @app.command(stage, help=description)
-    def command(source: Source = None, data: Data = None, out: Out = Path("runs"), settings: Set = None) -> None:
+    def command(source: Source = None, data: Data = None, out: Out = "runs", settings: Set = None) -> None:
         _execute(stage, source, data, out, settings, None)
 
 
@@ -58,7 +57,7 @@ _add_stage("tune", "Sweep lambda and register the best model.")
 def evaluate(
     source: Source = None,
     data: Data = None,
-    out: Out = Path("runs"),
+    out: Out = "runs",
     settings: Set = None,
     model: ModelOption = None,
 ) -> None:

@@ -34,7 +34,7 @@ _DECOMPRESSORS: dict[str, Any] = {
     ".zst": lambda packed: zstd.open(packed, options=_LONG_WINDOW),
 }
 _URI = re.compile(r"([A-Za-z][\w+.-]+)://")
-_ARROW_SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss", "hdfs", "viewfs")
+ARROW_SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss", "hdfs", "viewfs")
 
 
 def absolute(location: str) -> str:
@@ -120,7 +120,7 @@ class File:
 def matches(location: str) -> tuple[list[File], bool]:
     """The files at a path, URI or glob, and whether they were found by looking into folders."""
     try:
-        system, path = _locate(location)
+        system, path = locate(location)
         if system.isfile(path):
             return [File(path, system)], False
         found = [path] if system.isdir(path) else system.glob(path)
@@ -135,13 +135,13 @@ def matches(location: str) -> tuple[list[File], bool]:
     return [File(file, system) for file in sorted(files)], bool(folders)
 
 
-def _locate(location: str) -> tuple[AbstractFileSystem, str]:
+def locate(location: str) -> tuple[AbstractFileSystem, str]:
     """As Ray Data does: Arrow's file systems where it has one, and fsspec's otherwise."""
     if not (uri := _URI.match(location := absolute(location))):
         return LocalFileSystem(), location
     if "@" in location[uri.end() :].partition("/")[0] and not uri[1].startswith("abfs"):
         raise UserError("give credentials in the environment, not in a URI")
-    if uri[1] in _ARROW_SCHEMES:
+    if uri[1] in ARROW_SCHEMES:
         system, path = FileSystem.from_uri(location)
         return ArrowFSWrapper(system), path
     return url_to_fs(location, **({"block_size": 0} if uri[1].startswith("http") else {}))

@@ -1,6 +1,7 @@
 """A model and its folder: versioned JSON and safetensors. Opening one runs no code from it."""
 
 import json
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from gtmn.model.predictor import Predictor, make_predictor
 from gtmn.variables.scheme import Scheme
 
 FORMAT = 1
+ABOUT = "model.json"
 
 
 class About(Settings):
@@ -23,6 +25,7 @@ class About(Settings):
     predictor: PredictorConfig
     terms: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
     training: dict[str, Any] = {}  # noqa: RUF012
+    checksums: dict[str, int] = {}  # noqa: RUF012 (CRC-32 by file; safetensors would not notice a changed byte)
 
 
 @dataclass(frozen=True)
@@ -46,17 +49,21 @@ class Model:
         self.scheme.save(folder)
         for name, network in self.networks.items():
             save_file(network.state_dict(), folder / f"{name}.safetensors")
-        (folder / "model.json").write_text(self.about.model_dump_json(indent=1), encoding="utf-8")
+        about = self.about.model_copy(update={"checksums": _checksums(folder)})
+        (folder / ABOUT).write_text(about.model_dump_json(indent=1), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
-        if not (folder / "model.json").is_file():
+        if not (folder / ABOUT).is_file():
             raise UserError(f"{folder} is not a model folder: it has no model.json")
         try:
-            described = json.loads((folder / "model.json").read_bytes())
+            described = json.loads((folder / ABOUT).read_bytes())
             if described["format"] > FORMAT:
                 raise UserError(f"{folder} is a model of format {described['format']}; upgrade gtmn to open it")
-            model = cls.untrained(About.model_validate(described), Scheme.load(folder))
+            about = About.model_validate(described)
+            if changed := about.checksums.items() - _checksums(folder).items():
+                raise ValueError(f"{min(changed)[0]} is missing or has changed")
+            model = cls.untrained(about, Scheme.load(folder))
             for name, network in model.networks.items():
                 network.load_state_dict(load_file(folder / f"{name}.safetensors"))
         except UserError:
@@ -64,3 +71,7 @@ class Model:
         except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
             raise UserError(f"the model in {folder} is damaged: {' '.join(str(error).split()):.200}") from None
         return model
+
+
+def _checksums(folder: Path) -> dict[str, int]:
+    return {file.name: zlib.crc32(file.read_bytes()) for file in sorted(folder.glob("*.safetensors"))}

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from gtmn.pairs import Pairs, first_occurrences
+from gtmn.pairs import Pairs
 from gtmn.tagger.acts import ACT_NAMES, SHIPPED_TAGGER, tag_responses
 from gtmn.tagger.classifier import Tagger
 from gtmn.text import Kind
@@ -112,8 +112,7 @@ class CopyRatio(Real):
 
     def _copies(self, pairs: Pairs) -> np.ndarray:
         """[B, T] Copies so far."""
-        copyable = pairs.words.copyable[pairs.responses]
-        return np.cumsum(first_occurrences(pairs.responses, copyable, pairs.messages), axis=1)
+        return np.cumsum(pairs.copies(), axis=1)
 
     def _ordered(self, order: Order, lengths: np.ndarray) -> np.ndarray:
         """[B] The ratio as a number of words; above 0, at least one."""
