@@ -114,6 +114,7 @@ def main(
     loaded = {name: Model.load(Path(folder)) for name, folder in (model.split("=", 1) for model in models)}
     first = next(iter(loaded.values()))
     exam = Exam(first, prepared, split, messages, SecondTagger(swda, out / "second-tagger.safetensors"))
+    (out / "references.txt").write_text("".join(" ".join(tokens) + "\n" for tokens in exam.references))
     agreement = _percent([a == b for a, b in zip(exam.judge.acts(exam.references), exam.true_acts, strict=True)])
     print(f"Second tagger: {exam.judge.test_accuracy:.1%} on Switchboard's test set.")
     print(f"It agrees with the shipped one on {agreement:.1f}% of people's own responses.")
@@ -126,6 +127,7 @@ def main(
             responses = _answers(responder, exam.messages, exam.orders, steer)
             lines = (json.dumps({"message": m} | r) + "\n" for m, r in zip(exam.messages, responses, strict=True))
             (out / f"{column}.jsonl").write_text("".join(lines))
+            (out / f"{column}.txt").write_text("".join(" ".join(own["tokens"]) + "\n" for own in responses))
             table[column] = truth | dict(exam.sampled(responses))
             table[column] |= dict(exam.ordered(responder, steer)) if ordered else {}
     print(pd.DataFrame(table).to_string(float_format="{:.4g}".format))
