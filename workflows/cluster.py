@@ -7,6 +7,7 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import site
 import sys
 import tempfile
@@ -23,6 +24,7 @@ _QUIET = {
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     "RAY_AIR_NEW_OUTPUT": "0",  # the new output of Tune prints its tables at any verbosity
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # with it, an interrupted sweep returns as if it had finished
 }
 _LOOPBACK_ONLY = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # else Ray finds its address by probing the route to 8.8.8.8
@@ -73,6 +75,7 @@ def ray_cluster(address: str | None, dashboard: bool = False) -> Iterator[None]:
                 ray.init(address, runtime_env={"env_vars": _QUIET}, **quiet)
             except (ConnectionError, ValueError) as error:
                 raise UserError(f"cannot join the Ray cluster at {address}: {error}") from None
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray's own handler aborts without cleaning up
         with redirect_stdout(sys.stderr):  # Ray prints its warnings
             yield
     except Exception as error:

@@ -2,9 +2,12 @@
 
 import json
 import logging
+import signal
 import tempfile
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -33,6 +36,8 @@ from gtmn.workflows.storage import Place
 
 _SECONDS_BETWEEN_EVENTS = 1.0
 _RESTARTS = 3
+# By default a thread spins for milliseconds, which on a busy machine keeps the one it waits for off the core.
+_BRIEF_SPINNING = {"GOMP_SPINCOUNT": "3000"}
 
 
 @dataclass(frozen=True)
@@ -79,12 +84,25 @@ def fit(job: Job, plan: Plan, events: Queue, callbacks: Sequence[ray.train.UserC
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     for restarts_left in reversed(range(_RESTARTS + 1)):
         try:
-            _trainer(job, plan, events, callbacks).fit()
+            with _interruptible():
+                _trainer(job, plan, events, callbacks).fit()
             return
         except ray.train.TrainingFailedError as error:
             if user_error_in(error) or not restarts_left:
                 raise
             events.put(f"{job.name} lost a worker; carrying on from its last checkpoint")
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Ray Train answers Ctrl-C by exiting with status 0, and leaves that handler installed."""
+    try:
+        yield
+    except SystemExit:
+        raise KeyboardInterrupt from None
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _trainer(job: Job, plan: Plan, events: Queue, callbacks: Sequence[ray.train.UserCallback]) -> TorchTrainer:
@@ -103,7 +121,7 @@ def _trainer(job: Job, plan: Plan, events: Queue, callbacks: Sequence[ray.train.
             storage_filesystem=job.storage.system,
             checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
             callbacks=list(callbacks),  # type: ignore[arg-type]
-            worker_runtime_env={"env_vars": {"OMP_NUM_THREADS": str(plan.threads)}},
+            worker_runtime_env={"env_vars": {"OMP_NUM_THREADS": str(plan.threads), **_BRIEF_SPINNING}},
         ),
     )
 
