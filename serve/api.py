@@ -69,8 +69,14 @@ def make_api(release: Release, responder: Responder, respond: Callable[[Request]
     @guarded.get("/model")
     async def model() -> Described:
         """The model's version, its controls with their valid values, and the terms of its data."""
-        explains, terms = responder.model.generator.memory is not None, responder.model.about.terms
-        return Described(name=name, version=number, controls=responder.controls, explains=explains, terms=terms)
+        return Described(
+            name=name,
+            version=number,
+            controls=responder.controls,
+            explains=responder.model.generator.memory is not None,
+            state_loss_weight=responder.model.about.training.get("lambda"),
+            terms=responder.model.about.terms,
+        )
 
     @guarded.get("/metrics", response_class=PlainTextResponse)
     def metrics() -> bytes:

@@ -28,6 +28,7 @@ class Described(BaseModel):
     version: int | None = Field(description="In MLflow's registry; null for a folder.")
     controls: dict[str, dict[str, Any]] = Field(description="Each variable's valid values, as JSON Schema.")
     explains: bool = Field(description="Whether the model has a goal tracking memory for `explain`.")
+    state_loss_weight: float | None = Field(description="Lambda. At 0, the memory was not taught to reach goals.")
     terms: list[str] = Field(description="The credit and licence of the data behind the model.")
 
 

@@ -94,6 +94,7 @@ async function answer() {
   const { message, responses } = await call("generate", order);
   const legend = ["Bold values are yours. ", el("mark", {}, "Marked"), " words are copied."];
   if (model.explains) legend.push(" The darker a cell, the farther the model's memory was from that goal.");
+  if (model.explains && model.state_loss_weight === 0) legend.push(" At this model's lambda of 0, they need not fade.");
   byId("responses").replaceChildren(
     el("p", { id: "answered", className: "quiet" }, `To: ${message}`),
     ...responses.map((response) => card(response, controls)),
