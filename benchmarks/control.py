@@ -19,9 +19,10 @@ import typer
 from benchmarks.second_tagger import SecondTagger
 from gtmn.data.split import Split, read_split
 from gtmn.evaluation import left_open, true_response_picked, with_sampled_goals
-from gtmn.metrics import bleu, commonest_share, distinct
+from gtmn.metrics import commonest_share
 from gtmn.model.folder import Model
 from gtmn.responder import Responder
+from gtmn.scoring.ngrams import Bleu, Distinct
 from gtmn.training import keep_freed_memory, perplexity
 
 Figure = tuple[str, float]
@@ -75,8 +76,8 @@ class Exam:
         for name in ("copy_ratio", "specificity"):
             gaps = [asked[name] - got.get(name, 0) for asked, got in answered]
             yield f"{name}, squared deviation", float(np.mean(np.square(gaps)))
-        yield "BLEU", bleu(texts, self.references)
-        yield "Distinct-2", distinct(texts, 2)
+        yield "BLEU", Bleu(texts, self.references).value
+        yield "Distinct-2", Distinct(texts, 2).value
         yield "commonest response, %", 100 * commonest_share(texts)
 
     def ordered(self, responder: Responder, steer: bool) -> Iterator[Figure]:

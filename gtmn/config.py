@@ -21,6 +21,7 @@ Lambda = Annotated[float, Field(ge=0)]
 
 MAX_BEAM = 64
 MAX_RESPONSES = 32
+BASELINE_VARIABLES = {"seq2seq": [], "mmi-bidi": [], "sc-seq2seq": ["specificity"], "kg-cvae": ["act"]}
 
 
 class Settings(BaseModel):
@@ -65,12 +66,19 @@ class VariableConfig(Settings):
 
 
 class NetworkConfig(Settings):
+    method: Literal["gtmes2s", "seq2seq", "mmi-bidi", "sc-seq2seq", "kg-cvae", "ct"] = Field(
+        "gtmes2s", description="Or a baseline: `seq2seq`, `mmi-bidi`, `sc-seq2seq`, `kg-cvae`, `ct`."
+    )
     size: Size = Field(192, description="d: word embeddings and the decoder's state.")
     encoder_size: Size = Field(96, description="The encoder's state, in each direction.")
     memory_size: int = Field(32, ge=0, le=8192, description="Vectors in the memory cells; 0 is no memory.")
     exact_progress: bool = Field(True, description="Tell the decoder what is still owed, from the prefix.")
     output: Literal["banded", "full"] = Field("banded", description="`full` is Eq. 9; `banded` can copy.")
     dropout: float = Field(0.1, ge=0, lt=1, description="On the embeddings and before the output layer.")
+
+    @property
+    def takes_a_predictor(self) -> bool:
+        return self.method in ("gtmes2s", "ct")
 
 
 class PredictorConfig(Settings):
@@ -105,6 +113,14 @@ class SweepConfig(Settings):
         return list(dict.fromkeys(lambdas))
 
 
+class ReproduceConfig(Settings):
+    learning_rates: list[Annotated[float, Field(gt=0)]] = Field(
+        [], description="Each system tries each. Default: training.learning_rate."
+    )
+    lambdas: list[Annotated[float, Field(gt=0)]] = Field([0.1], min_length=1, description="Those GTMES2S tries.")
+    table_5: bool = Field(True, description="Also train GTMES2S with fewer variables.")
+
+
 class ClusterConfig(Settings):
     address: str | None = Field(None, description="Default: $RAY_ADDRESS, or else a private local Ray.")
     workers: Positive | None = Field(None, description="DDP workers a training. Default: one a GPU, or 1.")
@@ -126,10 +142,23 @@ class Config(Settings):
     predictor: PredictorConfig = PredictorConfig()
     training: TrainingConfig = TrainingConfig()
     sweep: SweepConfig = SweepConfig()
+    reproduce: ReproduceConfig = ReproduceConfig()
     cluster: ClusterConfig = ClusterConfig()
     start_from: str | None = Field(None, description="A model to fine-tune. Its sizes replace yours.")
-    test_messages: Positive = Field(2000, description="Test messages decoded by `gtmn evaluate`.")
+    test_messages: Positive = Field(2000, description="Test messages that are answered and scored.")
     tracking_uri: str | None = Field(None, description="Default: $MLFLOW_TRACKING_URI, or SQLite in --out.")
+
+    @property
+    def takes_a_predictor(self) -> bool:
+        return bool(self.variables) and self.network.takes_a_predictor
+
+    @model_validator(mode="before")
+    @classmethod
+    def _baselines_have_their_own_variables(cls, values: Any) -> Any:
+        network = values.get("network") if isinstance(values, dict) else None
+        if isinstance(network, dict) and str(network.get("method")) in BASELINE_VARIABLES:
+            return {"variables": BASELINE_VARIABLES[network["method"]]} | values
+        return values
 
     @field_validator("variables", mode="before")
     @classmethod

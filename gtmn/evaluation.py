@@ -8,21 +8,23 @@ import torch
 from gtmn.config import Decoding
 from gtmn.data.split import Batch, Split
 from gtmn.decoding.rounds import decode
-from gtmn.metrics import bleu, commonest_share, distinct, expression
+from gtmn.metrics import commonest_share, expression
+from gtmn.model.baselines import ScSeq2Seq
 from gtmn.model.folder import Model
 from gtmn.model.network import Gtmes2s
 from gtmn.pairs import pad
+from gtmn.scoring.answers import Answers
 from gtmn.training import Metrics, perplexity, rank_and_workers, summed_over_workers
 from gtmn.variables.order import Order
 
-_CHOICES = 10
+_CHOICES = _TEN = 10
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    metrics: Metrics
+class Asked:
+    answers: Answers
     order: Order  # the messages, with the meta-words sampled for them
-    responses: dict[str, np.ndarray]  # steered and unsteered
+    responses: np.ndarray
 
 
 def best_responses(network: Gtmes2s, order: Order, options: Decoding) -> np.ndarray:
@@ -48,12 +50,13 @@ def unsteered_expression(network: Gtmes2s, validation: Split, messages: int) -> 
 
 @torch.inference_mode()
 def with_sampled_goals(model: Model, order: Order, seed: int = 0) -> Order:
-    """Fill the open goals of `order` from the model's predictor."""
-    if not model.predictor:
-        return order
-    chances = np.random.default_rng(seed).uniform(1e-6, 1 - 1e-6, order.goals.shape)
-    parts = np.array_split(np.arange(len(order)), len(order) // 512 + 1)
-    return replace(order, goals=np.vstack([model.predictor.sample(order[p], chances[p]).goals for p in parts]))
+    """`Model.sample`, a part at a time."""
+    chances = model.chances(np.random.default_rng(seed), len(order))
+    parts = [model.sample(order[p], chances[p]) for p in np.array_split(range(len(order)), len(order) // 512 + 1)]
+    noise = [part.noise for part in parts if part.noise is not None]
+    return replace(
+        order, goals=np.vstack([part.goals for part in parts]), noise=np.vstack(noise) if noise else None
+    )
 
 
 def left_open(order: Order) -> Order:
@@ -78,26 +81,56 @@ def true_response_picked(network: Gtmes2s, batch: Batch) -> float:
     return float(np.mean(hits)) if hits else float("nan")
 
 
-def evaluate(model: Model, split: Split, messages: int) -> Evaluation:
-    """The paper's protocol: one meta-word sampled for each message, and the top response of beam 5."""
+def _texts(order: Order, rows: np.ndarray) -> list[str]:
+    return list(map(" ".join, map(order.pairs(rows).tokens, rows)))
+
+
+def ask(system: str, model: Model, split: Split, messages: int, options: Decoding, several: int = 0) -> Asked:
+    """The paper's protocol: one meta-word sampled for each message, and the top response.
+
+    Up to `several` messages with several references get ten responses each.
+    """
     batch = split.batch(split.sample(messages))
     order = with_sampled_goals(model, left_open(batch.order))
-    pairs = order.pairs(batch.responses)
-    references = list(map(pairs.tokens, batch.responses))
+    responses = best_responses(model.generator, order, options)
+    groups = split.sharing_a_message(several)
+    firsts = np.array([rows[0] for rows in groups])
+    answers = Answers(
+        system=system,
+        messages=_texts(order, order.messages),
+        references=_texts(order, batch.responses),
+        responses=_texts(order, responses),
+        several_references=[_texts(order, split.batch(rows).responses) for rows in groups],
+        several_responses=_ten_each(model, left_open(split.batch(firsts).order), options) if groups else [],
+        **expression(order, responses),
+    )
+    return Asked(answers, order, responses)
+
+
+def _ten_each(model: Model, order: Order, options: Decoding) -> list[list[str]]:
+    """The top response to each of ten draws or, where there is nothing to draw, the ten best."""
+    network, count = model.generator, len(order)
+    if not order.variables:
+        found = decode(network, order, options.model_copy(update={"n_best": True, "beam": _TEN}), [_TEN] * count)
+        return [_texts(order, pad(pick.words for _, pick in picks)) for picks in found]
+    order = order[np.repeat(np.arange(count), _TEN)]
+    if isinstance(network, ScSeq2Seq):
+        order = replace(order, goals=np.tile(np.linspace(0.1, 1, _TEN, dtype=np.float32), count)[:, None])
+    texts = _texts(order, best_responses(network, with_sampled_goals(model, order, seed=1), options))
+    return [texts[start : start + _TEN] for start in range(0, len(texts), _TEN)]
+
+
+def evaluate(model: Model, split: Split, messages: int, several: bool = False) -> tuple[Metrics, list[Asked]]:
+    """What only the model can tell, and its answers with and without steering."""
+    modes = [
+        ask(mode, model, split, messages, Decoding.checked({"steer": steer}), several * messages // _TEN)
+        for mode, steer in (("steered", True), ("unsteered", False))
+    ]
     metrics = {
-        "messages": float(len(batch)),
+        "messages": float(len(modes[0].order)),
         "perplexity": perplexity(model.generator, split),
-        "true_response_of_10": true_response_picked(model.generator, batch),
+        "true_response_of_10": true_response_picked(model.generator, split.batch(split.sample(messages))),
     }
-    responses = {}
-    for mode, steer in (("steered", True), ("unsteered", False)):
-        responses[mode] = best_responses(model.generator, order, Decoding.checked({"steer": steer}))
-        texts = list(map(pairs.tokens, responses[mode]))
-        scores = expression(order, responses[mode]) | {
-            "bleu": bleu(texts, references),
-            "distinct_1": distinct(texts, 1),
-            "distinct_2": distinct(texts, 2),
-            "commonest_response": commonest_share(texts),
-        }
-        metrics |= {f"{mode}/{name}": value for name, value in scores.items()}
-    return Evaluation(metrics, order, responses)
+    for answers in (asked.answers for asked in modes):
+        metrics[f"{answers.system}/commonest_response"] = commonest_share(answers.responses)
+    return metrics, modes

@@ -15,6 +15,7 @@ from gtmn.decoding.rounds import decode
 from gtmn.decoding.search import Hypothesis
 from gtmn.errors import UserError
 from gtmn.model.folder import Model
+from gtmn.model.products import pack_for_decoding
 from gtmn.pairs import pad
 from gtmn.request import MAX_MESSAGE_TOKENS, Request
 from gtmn.text import clean, detokenize, split, tokenize
@@ -57,6 +58,7 @@ class Responder:
         model = Model.load(folder)
         for network in model.networks.values():
             network.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        pack_for_decoding(model.generator)
         return cls(model)
 
     @property
@@ -148,9 +150,7 @@ class Responder:
         own_rngs = [job.rngs() for job in jobs]
         rngs = [rng for own in own_rngs for rng in own]
         order = self._order(jobs)[np.repeat(np.arange(len(jobs)), list(map(len, own_rngs)))]
-        if self.model.predictor:
-            chances = np.array([rng.uniform(1e-6, 1 - 1e-6, order.goals.shape[1]) for rng in rngs])
-            order = self.model.predictor.sample(order, chances)
+        order = self.model.sample(order, np.vstack([self.model.chances(rng, 1) for rng in rngs]))
         decoded = decode(self.model.generator, order, options, [job.request.n for job in jobs], rngs)
         said = [(jobs[index], row, pick) for index, picks in enumerate(decoded) for row, pick in picks]
         responses = iter(self._describe(said, order, options) if said else ())

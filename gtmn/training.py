@@ -18,12 +18,13 @@ from torch.nn.parallel import DistributedDataParallel
 from gtmn.config import TrainingConfig
 from gtmn.data.split import Split
 from gtmn.errors import UserError
-from gtmn.model.output import FullSoftmax
+from gtmn.model.products import large_products_in_bf16
 
 Metrics = dict[str, float]
 PROGRESS = "trainer.json"  # in a checkpoint
 _WARMUP_SHARE = 0.04
 _STEPS_BETWEEN_PAUSES = 50
+_ANNEALING_STEPS = 10_000  # as in kg-CVAE's code, or half of a shorter run
 
 
 def rank_and_workers() -> tuple[int, int]:
@@ -78,25 +79,22 @@ class Trainer:
         self.parallel = DistributedDataParallel(network, broadcast_buffers=False) if self.workers > 1 else network
         self.optimizer = _optimizer(network, config)
         self.dtype = _precision(config, device)
-        # Where a CPU has bf16, the one large product gains from it; the many small ones get slower.
-        if config.precision == "auto" and device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
-            for layer in network.modules():
-                if isinstance(layer, FullSoftmax):
-                    layer.trains_in_bf16 = True
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.history: list[Metrics] = []
         self.best_weights: dict[str, Tensor] = {}
         # The epoch under way: its steps done, and their NLL, events, regulariser and seconds over all workers.
         self.steps, self.totals = 0, np.zeros(4)
 
-    def backward(self, split: Split, rows: np.ndarray) -> Tensor:
+    def backward(self, split: Split, rows: np.ndarray, annealing: float = 1.0) -> Tensor:
         """Leave the gradient of the global batch's mean loss. Returns this worker's NLL, events, regulariser."""
         own = rows[self.rank :: self.workers]
         weight = min(len(own), 1)  # a worker with no rows must still take part in the all-reduce
-        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            loss = self.parallel(split.batch(own if weight else rows[:1]))
+        mixed, on_cpu = self.dtype != torch.float32, self.device.type == "cpu"
         self.optimizer.zero_grad()
-        self.scaler.scale(loss.objective * (weight * self.workers / len(rows))).backward()  # DDP averages
+        with large_products_in_bf16(mixed) if on_cpu else torch.autocast(self.device.type, self.dtype, mixed):
+            loss = self.parallel(split.batch(own if weight else rows[:1]))
+        objective = loss.objective + annealing * loss.annealed
+        self.scaler.scale(objective * (weight * self.workers / len(rows))).backward()  # DDP averages
         self.scaler.unscale_(self.optimizer)
         return weight * torch.stack([loss.nll, torch.full_like(loss.nll, loss.events), loss.regulariser]).detach()
 
@@ -138,13 +136,14 @@ class Trainer:
         totals = torch.zeros(3, dtype=torch.float64, device=self.device)
         self.network.train()
         for rows in batches[self.steps : self.steps + _STEPS_BETWEEN_PAUSES]:
-            share = (epoch + (self.steps + 0.5) / len(batches)) / config.epochs
+            done = epoch * len(batches) + self.steps + 0.5
+            share = done / len(batches) / config.epochs
             if config.optimizer == "adamw":
                 rate = config.learning_rate * min(share / _WARMUP_SHARE, (1 - share) / (1 - _WARMUP_SHARE))
                 for group in self.optimizer.param_groups:
                     group["lr"] = rate
             torch.manual_seed(hash((config.seed, epoch, self.steps, self.rank)) % 2**63)
-            totals += self.backward(train, rows)
+            totals += self.backward(train, rows, min(1, max(2 * share, done / _ANNEALING_STEPS)))
             nn.utils.clip_grad_norm_(self.network.parameters(), config.clip_norm)
             self.scaler.step(self.optimizer)
             self.scaler.update()
@@ -195,4 +194,6 @@ def _optimizer(network: nn.Module, config: TrainingConfig) -> torch.optim.Optimi
 def _precision(config: TrainingConfig, device: torch.device) -> torch.dtype:
     if config.precision == "auto" and device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    if config.precision == "auto":  # without the instructions, bf16 is emulated and slow
+        return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
     return torch.bfloat16 if config.precision == "bf16" else torch.float32

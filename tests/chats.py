@@ -47,7 +47,7 @@ SETTINGS = {
     "data": {"frequent_words": 60, "min_count": 4},
     "network": {"size": 32, "encoder_size": 16, "memory_size": 8, "dropout": 0.0},
     "predictor": {"size": 16, "epochs": 2},
-    "training": {"epochs": 4, "batch_size": 32, "min_steps": 1, "learning_rate": 0.02},
+    "training": {"epochs": 4, "batch_size": 32, "min_steps": 1, "learning_rate": 0.02, "precision": "fp32"},
     "sweep": {"lambdas": [0.03, 0.0], "messages": 50},
     "test_messages": 50,
 }
@@ -76,8 +76,7 @@ def filtered(path, config):
     return preparation.filter_bucket(tokenized.to_pandas(), config.data)
 
 
-def prepared(path, config: Config, base=None):
-    """The scheme and the splits."""
+def annotated_splits(path, config: Config, base=None):
     data = config.data
     pairs, _ = filtered(path, config)
     pairs = preparation.assign_splits(pairs, data, len(pairs))
@@ -88,4 +87,20 @@ def prepared(path, config: Config, base=None):
     scheme = Scheme(config.variables, lexicon, data.max_words)
     annotated = {name: preparation.annotate(pairs[pairs["split"] == name], scheme) for name in SPLITS}
     scheme.fit(preparation.count_values(annotated["train"], scheme), base)
+    return scheme, annotated
+
+
+def prepared(path, config, base=None):
+    """The scheme and the splits."""
+    scheme, annotated = annotated_splits(path, config, base)
     return scheme, {name: Split.of(frame, scheme) for name, frame in annotated.items()}
+
+
+def stored(path, config, folder):
+    """A folder of prepared data."""
+    scheme, annotated = annotated_splits(path, config)
+    scheme.save(folder)
+    for name, frame in annotated.items():
+        (folder / name).mkdir()
+        frame.to_parquet(folder / name / "0.parquet")
+    return folder

@@ -1,15 +1,10 @@
 """Small models, trained in this process."""
 
-import contextlib
-
 import torch
 
 from gtmn.config import Config, merged
 from gtmn.model.folder import About, Model
 from gtmn.training import Trainer
-from gtmn.workflows import registry
-from gtmn.workflows.project import Project
-from gtmn.workflows.tracking import Run, open_experiment
 from tests.chats import SETTINGS
 
 CPU = torch.device("cpu")
@@ -40,14 +35,3 @@ def scrambled(network):
     for weight in network.parameters():
         weight.data += 0.3 * torch.randn_like(weight)
     return network
-
-
-def registered(folder, model_folders):
-    """The project `chats` as if it had been run in `folder`, with the first model as its champion."""
-    with contextlib.chdir(folder):
-        project = Project.create(Config(name="chats", tracking_uri=f"sqlite:///{folder}/mlflow.db"), "runs")
-        with Run.start(open_experiment(project), "training") as run:
-            for model_folder in model_folders:
-                registry.register(project, run, model_folder, {})
-        registry.promote(project, 1)
-        project.remember()

@@ -15,9 +15,12 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 
+from gtmn.config import Config
 from gtmn.serve.schema import Generated
+from gtmn.workflows import registry
+from gtmn.workflows.project import Project
+from gtmn.workflows.tracking import Run, open_experiment
 from tests.commands import descendants, gtmn, serving, wait_until
-from tests.models import registered
 
 KEY = "a-key-for-these-tests"
 MESSAGE = "Have you been to Xanadu?"
@@ -28,6 +31,17 @@ TURNS = [
     {"role": "assistant", "content": "Hi."},
     {"role": "user", "content": [{"type": "text", "text": MESSAGE}]},
 ]
+
+
+def registered(folder, model_folders):
+    """The project `chats` as if it had been run in `folder`, with the first model as its champion."""
+    with contextlib.chdir(folder):
+        project = Project.create(Config(name="chats", tracking_uri=f"sqlite:///{folder}/mlflow.db"), "runs")
+        with Run.start(open_experiment(project), "training") as run:
+            for model_folder in model_folders:
+                registry.register(project, run, model_folder, {})
+        registry.promote(project, 1)
+        project.remember()
 
 
 @pytest.fixture(scope="module")

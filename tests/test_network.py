@@ -57,7 +57,7 @@ def test_decoding_steps_are_distributions_that_agree_with_training(wordy, settin
     source, state = network.start(order)
     totals = np.zeros(len(batch))
     for step, (previous, word) in enumerate(itertools.pairwise(framed.T)):
-        log_probs, state = network.step(order, source, state, previous, needed[:, step])
+        log_probs, state = network.step(order, source, state, previous, needed[:, step], size)
         torch.testing.assert_close(log_probs.exp().sum(1), torch.ones(len(batch)))
         copied = size + (order.messages == word[:, None]).argmax(1)
         column = np.where(word < size, word, size - 1 if settings is PAPER_NETWORK else copied)

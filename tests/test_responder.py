@@ -144,10 +144,10 @@ def test_the_joint_predictor_never_volunteers_nonsense_however_likely_it_is(mode
 
 
 def test_the_default_model_obeys_by_itself_and_the_paper_one_trains_too(model, scheme, splits):
-    ours = evaluate(model, splits["test"], 100).metrics
-    assert ours["unsteered/length/met"] > 0.9 and ours["unsteered/copy_ratio/happened_when_asked"] > 0.9
+    unsteered = evaluate(model, splits["test"], 100)[1][1].answers
+    assert np.mean(unsteered.accuracy["length"]) > 0.9 and unsteered.happened["copy_ratio"] > 0.9
     paper = trained(configured(network=PAPER_NETWORK, predictor={"kind": "independent"}), scheme, splits)
-    assert evaluate(paper, splits["test"], 20).metrics["perplexity"] < 3
+    assert evaluate(paper, splits["test"], 20)[0]["perplexity"] < 3
     assert only(Responder(paper).respond(MESSAGE, {"length": 5}, seed=0))["realized"]["length"] == 5
 
 

@@ -64,7 +64,7 @@ def test_first_words_are_sampled_in_proportion(options, power, kept):
     network, order = tiny({}, 3)
     with torch.no_grad():
         needed = order.tokens_needed(np.zeros((1, 1), int))[:, 0]
-        probs = network.step(order, *network.start(order), np.zeros(1, int), needed)[0][0].exp().numpy()
+        probs = network.step(order, *network.start(order), np.zeros(1, int), needed, 6)[0][0].exp().numpy()
     by_row = {1: probs[1], 2: probs[2], 3: probs[3], 4: probs[4], 6: probs[7]}
     weights = {row: prob**power for row, prob in Counter(by_row).most_common(kept)}
     rngs = np.random.default_rng(0).spawn(3000)

@@ -92,6 +92,7 @@ def test_divergence_is_an_error(scheme, splits):
 @pytest.mark.parametrize(("output", "mixed"), [("banded", "bf16"), ("full", "auto")])
 def test_mixed_precision_learns_as_fp32_does(scheme, splits, monkeypatch, output, mixed):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})  # elsewhere it is emulated
+    monkeypatch.setattr("gtmn.model.products._LARGE", 1)
     reached = []
     for precision in ("fp32", mixed):
         config = configured(network={"output": output}, training={"precision": precision, "epochs": 2})

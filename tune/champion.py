@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from matplotlib.figure import Figure
 from mlflow.entities.model_registry import ModelVersion
 
+from gtmn.recipe import score
 from gtmn.training import Metrics, best_epoch, is_finished
 from gtmn.workflows import registry
 from gtmn.workflows.project import Project
-from gtmn.workflows.train import Job, score
+from gtmn.workflows.train import Job
 
 
 @dataclass(frozen=True)

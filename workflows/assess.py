@@ -4,16 +4,16 @@ import json
 from collections.abc import Iterator
 
 import numpy as np
-from rich.console import Console
-from rich.table import Table
 
 from gtmn.data.preparation import annotate
 from gtmn.data.split import Split, read_split
 from gtmn.errors import UserError
-from gtmn.evaluation import Evaluation, evaluate
+from gtmn.evaluation import Asked, evaluate
 from gtmn.responder import Responder
+from gtmn.scoring.comparison import print_scores
+from gtmn.scoring.response_files import write_responses
 from gtmn.text import detokenize
-from gtmn.training import Metrics, keep_freed_memory
+from gtmn.training import keep_freed_memory
 from gtmn.variables.base import as_text
 from gtmn.variables.scheme import Scheme
 from gtmn.workflows.console import say
@@ -23,19 +23,31 @@ from gtmn.workflows.tracking import Run
 _SAMPLES = 50
 
 
-def assess(responder: Responder, prepared: Place, messages: int, run: Run) -> Split:
-    """Returns the test split."""
+def assess(
+    responder: Responder,
+    prepared: Place,
+    messages: int,
+    run: Run,
+    vectors: str | None = "none",
+    keep: Place | None = None,
+) -> Split:
+    """Returns the test split. `keep` is a folder for the responses."""
     keep_freed_memory()
     test = _test_split(prepared, responder.scheme)
-    say(f"Evaluating on {min(messages, len(test)):,} test messages")
-    evaluation = evaluate(responder.model, test, messages)
-    run.log_metrics({f"test/{name}": value for name, value in evaluation.metrics.items()})
-    run.client.log_text(
-        run.id,
-        json.dumps(_samples(evaluation, responder.scheme), indent=1, ensure_ascii=False),
-        "samples.json",
-    )
-    _print_scores(evaluation.metrics)
+    say(f"Evaluating on {min(messages, len(test)):,} test messages, under sampled meta-words")
+    metrics, modes = evaluate(responder.model, test, messages, several=vectors != "none")
+    scores = print_scores([asked.answers for asked in modes], vectors)
+    print(f"Perplexity, given the true meta-word: {metrics['perplexity']:.2f}")
+    if not np.isnan(metrics["true_response_of_10"]):
+        print(f"True response picked out of 10: {metrics['true_response_of_10']:.1%}")
+    run.log_metrics({f"test/{name}": value for name, value in (metrics | scores).items()})
+    samples = json.dumps(_samples(modes[0], responder.scheme), indent=1, ensure_ascii=False)
+    run.client.log_text(run.id, samples, "samples.json")
+    if keep:
+        with keep.filled() as local:
+            for asked in modes:
+                write_responses(asked.answers, local / f"{asked.answers.system}.jsonl")
+        say(f"The responses are in {keep}")
     return test
 
 
@@ -53,9 +65,9 @@ def _text(words: list[str], scheme: Scheme) -> str:
     return detokenize(list(map(scheme.lexicon.spell, words)))
 
 
-def _samples(evaluation: Evaluation, scheme: Scheme) -> list[dict]:
-    order = evaluation.order
-    pairs = order.pairs(evaluation.responses["steered"])[:_SAMPLES]
+def _samples(asked: Asked, scheme: Scheme) -> list[dict]:
+    order = asked.order
+    pairs = order.pairs(asked.responses)[:_SAMPLES]
     return [
         {
             "message": _text(pairs.tokens(message), scheme),
@@ -64,17 +76,6 @@ def _samples(evaluation: Evaluation, scheme: Scheme) -> list[dict]:
         }
         for message, response, goals in zip(pairs.messages, pairs.responses, order.goals, strict=False)
     ]
-
-
-def _print_scores(metrics: Metrics) -> None:
-    table = Table("On the test split, sampled meta-words", "steered", "unsteered", box=None)
-    for name, value in metrics.items():
-        if name.startswith("steered/"):
-            table.add_row(name.removeprefix("steered/"), f"{value:.4f}", f"{metrics['un' + name]:.4f}")
-    Console(markup=False, highlight=False).print(table)
-    print(f"Perplexity, given the true meta-word: {metrics['perplexity']:.2f}")
-    if not np.isnan(metrics["true_response_of_10"]):
-        print(f"True response picked out of 10: {metrics['true_response_of_10']:.1%}")
 
 
 def showcase(responder: Responder, test: Split) -> Iterator[str]:

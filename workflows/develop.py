@@ -4,19 +4,16 @@ import contextlib
 import dataclasses
 from collections.abc import Sequence
 
-import yaml
 from mlflow.entities.model_registry import ModelVersion
 
 from gtmn.config import Config, fingerprint
 from gtmn.data.corpus import BUILT_IN_TERMS
-from gtmn.data.files import File
 from gtmn.model.folder import ABOUT, About, Model
-from gtmn.training import is_finished, read_best_weights
+from gtmn.recipe import Recipe, score
+from gtmn.training import is_finished
 from gtmn.tune import champion
 from gtmn.tune.sweep import sweep
-from gtmn.variables.scheme import Scheme
 from gtmn.workflows import registry
-from gtmn.workflows.cluster import user_error_in
 from gtmn.workflows.console import say
 from gtmn.workflows.monitor import monitored
 from gtmn.workflows.prepare import read_report
@@ -24,19 +21,15 @@ from gtmn.workflows.project import Project
 from gtmn.workflows.resources import plan
 from gtmn.workflows.storage import Place
 from gtmn.workflows.tracking import Run, open_experiment
-from gtmn.workflows.train import Job, fit, score
+from gtmn.workflows.train import Job, fit
 
 
 def develop(
     config: Config, project: Project, prepared: Place, base: Place | None, lambdas: Sequence[float]
 ) -> tuple[Place, ModelVersion]:
     """The model's folder and its version. What the same data and settings already produced is reused."""
-    training = config.training.model_dump(exclude={"state_loss_weight"})
-    key = fingerprint(
-        prepared.name, base and base.name, config.network, config.predictor, training, config.sweep.messages
-    )
-    storage = project.folder / "training" / key
-    name = fingerprint(key, lambdas)
+    predictor, *jobs = (Job.of(Recipe(config, weight), project, prepared, base) for weight in (None, *lambdas))
+    name = fingerprint(predictor.storage.name, lambdas)
     folder = project.folder / "models" / name / "model"
     experiment = open_experiment(project)
     earlier = [version for version in registry.versions(project) if version.tags.get("training") == name]
@@ -45,32 +38,27 @@ def develop(
         return folder, earlier[0]
 
     report = read_report(prepared)
-    predictor = Job(config, prepared, base, storage, None)
-    jobs = [dataclasses.replace(predictor, state_loss_weight=weight) for weight in lambdas]
     with (
         Run.start(experiment, "sweep" if len(jobs) > 1 else "training") as run,
         contextlib.ExitStack() as children,
     ):
         run.replace_killed(name)
-        settings = config.model_dump(exclude={"tracking_uri"})  # it may hold a password
-        for key in ("paths", "validation", "test"):
-            settings["data"][key] = [str(File(location)) for location in settings["data"][key]]
-        run.log_params(settings | {"variables": [variable.name for variable in config.variables]})
-        run.client.log_text(run.id, yaml.safe_dump(settings, sort_keys=False), "config.yaml")
+        run.log_config(config)
         run.log_data_report(report)
-        everything = [predictor, *jobs] if config.variables else jobs
+        everything = [predictor, *jobs] if config.takes_a_predictor else jobs
         runs = {job.name: children.enter_context(run.child(job.name)) for job in everything}
         for job in jobs:
             runs[job.name].log_params({"lambda": job.state_loss_weight})
 
-        trials = _train(predictor if config.variables else None, jobs, runs)
+        trials = _train(predictor if config.takes_a_predictor else None, jobs, runs)
         winner = champion.ranked(trials)[0]
         for trial in trials:
             outcome = "won" if trial is winner else trial.outcome
             run.client.set_tag(runs[trial.job.name].id, "mlflow.runName", f"{trial.job.name} ({outcome})")
             runs[trial.job.name].end("FAILED" if trial.failed else "FINISHED")
         run.log_params({"lambda": winner.job.state_loss_weight})
-        run.log_metrics({"score": score(winner.best)} | {n: winner.best[n] for n in ("perplexity", "expression")})
+        headline = {name: winner.best[name] for name in winner.best.keys() & {"perplexity", "expression"}}
+        run.log_metrics(headline | {"score": score(winner.best)})
         if len(trials) > 1:
             say(f"Lambda {winner.job.state_loss_weight:g} won, with score {score(winner.best):.2f}.")
             run.describe(champion.verdict(trials))
@@ -102,34 +90,21 @@ def _train(predictor: Job | None, jobs: list[Job], runs: dict[str, Run]) -> list
         say(f"Sweeping {len(jobs)} values of lambda, {shares.concurrent} at a time")
         with monitored(jobs, runs) as events:
             errors = sweep(jobs, shares, events)
-    if len(errors) == len(jobs):
-        raise errors[jobs[0].name]
-    for name, error in errors.items():
-        say(f"{name} failed: {str(user_error_in(error) or error).strip().splitlines()[-1]}")
     return [champion.Trial(job, job.history(), job.name in errors) for job in jobs]
 
 
 def _assemble(winner: champion.Trial, predictor: Job) -> Model:
     job, config = winner.job, winner.job.config
     with job.prepared.fetched() as prepared:
-        scheme = Scheme.load(prepared)
+        (validation,) = job.splits(prepared, "validation")
+    model = job.model(predictor, lambda recipe: (job if recipe is job else predictor).weights(), validation)
     terms = About.model_validate_json((job.base / ABOUT).read()).terms if job.base else []
     terms = terms + ([config.data.terms] if config.data.paths else [BUILT_IN_TERMS])
-    terms += [variable.tagger.terms for variable in scheme.variables if variable.tagger]
-    about = About(
-        network=config.network,
-        predictor=config.predictor,
-        terms=list(dict.fromkeys(filter(None, terms))),
-        training={
-            "lambda": job.state_loss_weight,
-            "validation": winner.best,
-            "data": read_report(job.prepared)["fingerprints"],
-        },
-    )
-    model = Model.untrained(about, scheme)
-    for name, network in model.networks.items():
-        checkpoint = (job if name == "generator" else predictor).checkpoint()
-        assert checkpoint
-        with checkpoint.fetched() as local:
-            network.load_state_dict(read_best_weights(local))
-    return model
+    terms += [variable.tagger.terms for variable in model.scheme.variables if variable.tagger]
+    training = {
+        "lambda": job.state_loss_weight,
+        "validation": winner.best,
+        "data": read_report(job.prepared)["fingerprints"],
+    }
+    about = model.about.model_copy(update={"terms": list(dict.fromkeys(filter(None, terms))), "training": training})
+    return dataclasses.replace(model, about=about)

@@ -13,10 +13,11 @@ from ray.exceptions import RayError
 from ray.util.queue import Empty, Queue
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
+from gtmn.recipe import score
 from gtmn.training import Metrics
 from gtmn.workflows.console import progress_console, say
 from gtmn.workflows.tracking import Run
-from gtmn.workflows.train import Job, score
+from gtmn.workflows.train import Job
 
 _SECONDS_OF_SILENCE = 120
 

@@ -12,6 +12,7 @@ from gtmn.data.files import File
 from gtmn.data.raw import holds_posts
 from gtmn.errors import UserError
 from gtmn.locate import model_folder
+from gtmn.model.baselines import require_fitting
 from gtmn.model.folder import ABOUT, Model
 from gtmn.responder import Responder
 from gtmn.variables.scheme import make_variable
@@ -20,23 +21,34 @@ from gtmn.workflows.console import CARRY_ON, say
 from gtmn.workflows.project import POINTER, Project
 from gtmn.workflows.storage import Place
 
-Stage = Literal["run", "prepare", "train", "tune", "evaluate"]
+Stage = Literal["run", "prepare", "train", "tune", "evaluate", "reproduce"]
 
 
-def execute(stage: Stage, config: Config, out: str, model: str | None = None) -> None:
+def execute(stage: Stage, config: Config, out: str, model: str | None = None, vectors: str | None = "none") -> None:
+    """`load_vectors` explains `vectors`."""
     inputs = _check_input(config)
+    if stage == "reproduce" and (config.start_from or not config.takes_a_predictor):
+        raise UserError(
+            "reproduce trains every method anew; give it variables, and no start_from or network.method"
+        )
+    if stage in ("evaluate", "reproduce"):
+        from gtmn.scoring.vectors import load_vectors
+
+        load_vectors(vectors, None)
     project = Project.create(config, out)
     if project.folder.is_local:
         os.environ.setdefault("MPLCONFIGDIR", f"{project.out}/.matplotlib")
     from mlflow.exceptions import MlflowException
 
     try:
-        _execute(stage, config, project, inputs, model)
+        _execute(stage, config, project, inputs, model, vectors)
     except MlflowException as error:
         raise UserError(f"MLflow failed: {error.message:.300}; {CARRY_ON}") from None
 
 
-def _execute(stage: Stage, config: Config, project: Project, inputs: list[File], model: str | None) -> None:
+def _execute(
+    stage: Stage, config: Config, project: Project, inputs: list[File], model: str | None, vectors: str | None
+) -> None:
     from gtmn.workflows.tracking import open_experiment
 
     open_experiment(project)  # an unreachable server is refused before the work, not after it
@@ -44,10 +56,11 @@ def _execute(stage: Stage, config: Config, project: Project, inputs: list[File],
     if base:
         config = _with_sizes_of(base, config)
     lambdas = [config.training.state_loss_weight] if stage == "train" else config.sweep.lambdas
-    if not (config.variables and config.network.memory_size):
+    if not (config.variables and config.network.memory_size and config.network.method == "gtmes2s"):
         lambdas = [0.0]  # there is no state update loss for lambda to weigh
 
-    with ray_cluster(config.cluster.address, dashboard=stage in ("run", "tune") and len(lambdas) > 1):
+    tunes = stage == "reproduce" or (stage in ("run", "tune") and len(lambdas) > 1)
+    with ray_cluster(config.cluster.address, dashboard=tunes):
         from gtmn.workflows.prepare import prepare
         from gtmn.workflows.resources import plan
         from gtmn.workflows.sharing import require_shared
@@ -58,7 +71,11 @@ def _execute(stage: Stage, config: Config, project: Project, inputs: list[File],
         if address_of(config.cluster.address):
             require_shared(project, inputs)
         prepared = prepare(config, project, base.scheme if base else None)
-        if trains:
+        if stage == "reproduce":
+            from gtmn.workflows.reproduce import reproduce
+
+            folder = reproduce(config, project, prepared, vectors) / "report.md"
+        elif trains:
             from gtmn.tune.champion import challenge
             from gtmn.workflows.develop import develop
 
@@ -66,11 +83,13 @@ def _execute(stage: Stage, config: Config, project: Project, inputs: list[File],
             say(challenge(project, version))
             project.remember()
 
+    if not POINTER.exists():  # so that `gtmn ui` finds it, without displacing a project that has a model
+        project.remember()
     if stage == "prepare":
         _log_data(project, prepared)
         print(prepared)
     elif stage == "evaluate":
-        _evaluate(config, project, prepared, model)
+        _evaluate(config, project, prepared, model, vectors)
     elif stage == "run":
         _show(config, project, prepared, folder, str(version.run_id))
     else:
@@ -79,8 +98,7 @@ def _execute(stage: Stage, config: Config, project: Project, inputs: list[File],
 
 def _check_input(config: Config) -> list[File]:
     """Refuse in a moment what would otherwise fail after Ray has started. Returns the corpus's files."""
-    for variable in config.variables:
-        make_variable(variable)
+    require_fitting(list(map(make_variable, config.variables)), config.network)
     sources = corpus.sources(config)
     for source in sources:
         holds_posts(source, config)
@@ -111,11 +129,9 @@ def _log_data(project: Project, prepared: Place) -> None:
 
     with Run.start(open_experiment(project), "data") as run:
         run.log_data_report(read_report(prepared))
-    if not POINTER.exists():  # so that `gtmn ui` finds it, without displacing a project that has a model
-        project.remember()
 
 
-def _evaluate(config: Config, project: Project, prepared: Place, model: str | None) -> None:
+def _evaluate(config: Config, project: Project, prepared: Place, model: str | None, vectors: str | None) -> None:
     from gtmn.workflows.assess import assess
     from gtmn.workflows.tracking import Run, open_experiment
 
@@ -124,7 +140,7 @@ def _evaluate(config: Config, project: Project, prepared: Place, model: str | No
         responder = Responder.open(folder)
     with Run.start(experiment, "evaluation") as run:
         run.log_params({"model": model or project.champion_uri})
-        assess(responder, prepared, config.test_messages, run)
+        assess(responder, prepared, config.test_messages, run, vectors, project.folder / "evaluations" / run.id)
 
 
 def _show(config: Config, project: Project, prepared: Place, folder: Place, run_id: str) -> None:

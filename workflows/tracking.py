@@ -10,10 +10,13 @@ from types import TracebackType
 from typing import Any, Self
 
 import mlflow
+import yaml
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
+from gtmn.config import Config
+from gtmn.data.files import File
 from gtmn.data.report import Report, report_lines
 from gtmn.errors import UserError
 from gtmn.workflows.project import Project
@@ -91,6 +94,13 @@ class Run:
         now = int(time.time() * 1000)
         batch = [Metric(name, value, now, step) for name, value in metrics.items() if math.isfinite(value)]
         self.client.log_batch(self.id, batch)
+
+    def log_config(self, config: Config) -> None:
+        settings = config.model_dump(exclude={"tracking_uri"})  # it may hold a password
+        for key in ("paths", "validation", "test"):
+            settings["data"][key] = [str(File(location)) for location in settings["data"][key]]
+        self.log_params(settings | {"variables": [variable.name for variable in config.variables]})
+        self.client.log_text(self.id, yaml.safe_dump(settings, sort_keys=False), "config.yaml")
 
     def log_data_report(self, report: Report) -> None:
         self.log_params(report["fingerprints"], "data.fingerprint.")

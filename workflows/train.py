@@ -18,18 +18,14 @@ from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.util.queue import Queue
 from safetensors import SafetensorError
 
-from gtmn.config import Config, TrainingConfig
-from gtmn.data.split import Split
+from gtmn.config import fingerprint
 from gtmn.errors import UserError
-from gtmn.evaluation import unsteered_expression
 from gtmn.model.folder import Model
-from gtmn.model.inherit import inherit
-from gtmn.model.network import Gtmes2s
-from gtmn.model.predictor import make_predictor
-from gtmn.training import PROGRESS, Metrics, Trainer, keep_freed_memory, summed_over_workers
-from gtmn.variables.scheme import Scheme
+from gtmn.recipe import Recipe, Weights, score
+from gtmn.training import PROGRESS, Metrics, Trainer, keep_freed_memory, read_best_weights, summed_over_workers
 from gtmn.workflows.cluster import user_error_in
 from gtmn.workflows.console import CARRY_ON
+from gtmn.workflows.project import Project
 from gtmn.workflows.rendezvous import OneMachineConfig
 from gtmn.workflows.resources import Plan
 from gtmn.workflows.storage import Place
@@ -40,27 +36,23 @@ _RESTARTS = 3
 _BRIEF_SPINNING = {"GOMP_SPINCOUNT": "3000"}
 
 
-@dataclass(frozen=True)
-class Job:
-    """The generator at one lambda or, without one, the predictor. Repeating a job resumes it."""
+@dataclass(frozen=True, kw_only=True)
+class Job(Recipe):
+    """A recipe with its places. Repeating a job resumes it."""
 
-    config: Config
     prepared: Place
     base: Place | None  # the model to fine-tune
     storage: Place
-    state_loss_weight: float | None
 
-    @property
-    def name(self) -> str:
-        return "predictor" if self.state_loss_weight is None else f"lambda-{self.state_loss_weight!r}"
-
-    @property
-    def training(self) -> TrainingConfig:
-        own = {"epochs": self.config.predictor.epochs} if self.state_loss_weight is None else {}
-        return self.config.training.model_copy(update=own)
+    @classmethod
+    def of(cls, recipe: Recipe, project: Project, prepared: Place, base: Place | None = None) -> "Job":
+        storage = project.folder / "training" / fingerprint(prepared.name, base and base.name, recipe.key)
+        return cls(
+            recipe.config, recipe.state_loss_weight, recipe.label, prepared=prepared, base=base, storage=storage
+        )
 
     def checkpoint(self) -> Place | None:
-        folder = self.storage / self.name
+        folder = self.storage / self.part
         if not folder.exists():
             return None
         try:
@@ -73,10 +65,11 @@ class Job:
         checkpoint = self.checkpoint()
         return json.loads((checkpoint / PROGRESS).read())["history"] if checkpoint else []
 
-
-def score(metrics: Metrics) -> float:
-    """What trials are ranked by; lower is better. It holds no term that lambda scales."""
-    return metrics["perplexity"] / max(metrics.get("expression", 1.0), 1e-3)
+    def weights(self) -> Weights:
+        checkpoint = self.checkpoint()
+        assert checkpoint
+        with checkpoint.fetched() as local:
+            return {name: weight.clone() for name, weight in read_best_weights(local).items()}
 
 
 def fit(job: Job, plan: Plan, events: Queue, callbacks: Sequence[ray.train.UserCallback] = ()) -> None:
@@ -116,7 +109,7 @@ def _trainer(job: Job, plan: Plan, events: Queue, callbacks: Sequence[ray.train.
             resources_per_worker={"CPU": plan.cpus, "GPU": int(plan.gpu)},
         ),
         run_config=ray.train.RunConfig(  # type: ignore[call-arg]  # mypy sees the class of Ray Train 1
-            name=job.name,
+            name=job.part,
             storage_path=job.storage.path,
             storage_filesystem=job.storage.system,
             checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
@@ -126,27 +119,19 @@ def _trainer(job: Job, plan: Plan, events: Queue, callbacks: Sequence[ray.train.
     )
 
 
-def _network(job: Job, scheme: Scheme) -> torch.nn.Module:
-    torch.manual_seed(job.config.training.seed)
-    network: torch.nn.Module
-    if job.state_loss_weight is None:
-        kind, network = "predictor", make_predictor(scheme, job.config.predictor)
-    else:
-        kind, network = "generator", Gtmes2s(scheme, job.config.network, job.state_loss_weight)
-    if job.base:
-        with job.base.fetched() as folder:
-            if base := Model.load(folder).networks.get(kind):
-                inherit(network, base)
-    return network
+def _base(job: Job) -> Model | None:
+    if not job.base:
+        return None
+    with job.base.fetched() as folder:
+        return Model.load(folder)
 
 
 def _worker(job: Job, threads: int, events: Queue) -> None:
     torch.set_num_threads(threads)
     keep_freed_memory()
     with job.prepared.fetched() as prepared:
-        scheme = Scheme.load(prepared)
-        train, validation = (Split.load(prepared, name, scheme) for name in ("train", "validation"))
-    config, network = job.config, _network(job, scheme)
+        train, validation = job.splits(prepared, "train", "validation")
+    config, network = job.config, job.network(train, _base(job))
     trainer = Trainer(network, job.training, get_device())
     if checkpoint := ray.train.get_checkpoint():
         with checkpoint.as_directory() as folder:
@@ -156,10 +141,7 @@ def _worker(job: Job, threads: int, events: Queue) -> None:
     last_event, last_checkpoint = 0.0, time.monotonic()
 
     def assess() -> Metrics:
-        spread: Metrics = {"workers": trainer.workers, "nodes": _nodes(trainer.workers)}
-        if isinstance(network, Gtmes2s):
-            return spread | unsteered_expression(network, validation, config.sweep.messages)
-        return spread
+        return {"workers": trainer.workers, "nodes": _nodes(trainer.workers)} | job.assess(network, validation)
 
     def on_step(share: float) -> None:
         nonlocal last_event

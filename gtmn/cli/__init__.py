@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from gtmn.cli import corpora, responses, stages
+from gtmn.cli import corpora, ratings, responses, stages
 from gtmn.errors import UserError
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for _commands in (stages, responses, corpora):
+for _commands in (stages, responses, corpora, ratings):
     app.add_typer(_commands.app)
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from gtmn.cli.common import ModelOption, say
+from gtmn.errors import UserError
 
 app = Typer()
 
@@ -23,6 +24,10 @@ Out = Annotated[str, Option(help="A folder or URI for data, checkpoints, models 
 Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as training.epochs=3; repeatable.")
 ]
+Vectors = Annotated[
+    str | None,
+    Option(metavar="FILE|none", help="GloVe or word2vec vectors. Default: download all-MiniLM-L6-v2's, once."),
+]
 
 
 def _execute(
@@ -31,20 +36,20 @@ def _execute(
     data: list[str] | None,
     out: str,
     settings: list[str] | None,
-    model: str | None,
+    **more: str | None,
 ) -> None:
     from gtmn.workflows.settings import resolve
 
     config = resolve(source, data or (), settings or ())
     from gtmn.workflows.run import execute
 
-    execute(stage, config, out, model)
+    execute(stage, config, out, **more)
 
 
 def _add_stage(stage: str, description: str) -> None:
     @app.command(stage, help=description)
     def command(source: Source = None, data: Data = None, out: Out = "runs", settings: Set = None) -> None:
-        _execute(stage, source, data, out, settings, None)
+        _execute(stage, source, data, out, settings)
 
 
 _add_stage("run", "Prepare, sweep lambda, register the best model and evaluate it.")
@@ -60,9 +65,29 @@ def evaluate(
     out: Out = "runs",
     settings: Set = None,
     model: ModelOption = None,
+    vectors: Vectors = None,
+    responses: Annotated[
+        list[str] | None,
+        Option(metavar="FILE", help="Score this table of message, reference and response instead; repeatable."),
+    ] = None,
 ) -> None:
-    """Score the project's champion on the test split."""
-    _execute("evaluate", source, data, out, settings, model)
+    """Score the project's champion on the test split, or any system's responses."""
+    if not responses:
+        return _execute("evaluate", source, data, out, settings, model=model, vectors=vectors)
+    if source or data or settings or model:
+        raise UserError("--responses scores files; it takes no preset, --data, --set or --model")
+    from gtmn.scoring.comparison import print_scores
+    from gtmn.scoring.response_files import read_systems
+
+    print_scores(read_systems(responses), vectors)
+
+
+@app.command()
+def reproduce(
+    source: Source = None, data: Data = None, out: Out = "runs", settings: Set = None, vectors: Vectors = None
+) -> None:
+    """Train the paper's models and baselines, and write its tables for your corpus."""
+    _execute("reproduce", source, data, out, settings, vectors=vectors)
 
 
 @app.command()

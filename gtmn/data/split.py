@@ -1,5 +1,6 @@
 """One split of a prepared corpus, in memory as flat arrays, and the order in which it is trained on."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -61,6 +62,9 @@ class Batch:
     def __len__(self) -> int:
         return len(self.responses)
 
+    def __getitem__(self, rows: np.ndarray) -> "Batch":
+        return Batch(self.order[rows], self.responses[rows])
+
 
 def read_split(prepared: Path, name: str) -> pa.Table:
     return pa.concat_tables(map(pq.read_table, sorted((prepared / name).glob("*.parquet"))))
@@ -94,6 +98,13 @@ class Split:
     def sample(self, size: int) -> np.ndarray:
         """The same `size` rows on every call, or all."""
         return np.random.default_rng(0).permutation(len(self))[:size]
+
+    def sharing_a_message(self, most: int) -> list[np.ndarray]:
+        """The rows of each message that has several responses; the same `most` on every call."""
+        texts, groups = self.texts, defaultdict(list)
+        for row in self.sample(len(self)).tolist():
+            groups[texts.flat[texts.starts[0, row] :][: texts.lengths[0, row]].tobytes()].append(row)
+        return [np.array(rows) for rows in groups.values() if len(rows) > 1][:most]
 
     def in_batches(self, rows: np.ndarray, size: int) -> list[np.ndarray]:
         """Batches of messages of like length: attention is the only place where padding costs."""

@@ -1,12 +1,16 @@
 """Finishing the job: searching again, wider, for the orders that were missed or answered twice alike."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
+import torch
 
 from gtmn.config import MAX_BEAM, Decoding
-from gtmn.decoding.search import Hypothesis, search
+from gtmn.decoding.choices import reach_of
+from gtmn.decoding.search import Hypothesis, best_first, search
 from gtmn.model.network import Gtmes2s
+from gtmn.pairs import pad
 from gtmn.variables.order import Order
 
 _HYPOTHESES_AT_ONCE = 200
@@ -32,12 +36,12 @@ def decode(
     pending = np.arange(len(order))
     for attempt, (own, beam) in enumerate(_rounds(options)):
         keep = max(counts) if options.n_best or attempt else 1
-        pending = pending[np.argsort(np.count_nonzero(order.messages[pending], axis=1), kind="stable")]
-        for rows in np.array_split(pending, -(-len(pending) // max(1, _HYPOTHESES_AT_ONCE // beam))):
-            own_rngs = [rngs[row] for row in rows] if own.samples else []
-            searched = search(network, order[rows].trimmed(), own, beam, keep, own_rngs)
+        if network.reranks and not own.samples:
+            beam = keep = network.reranks
+        for rows, searched in in_batches(network, order, own, beam, keep, pending, rngs):
             for row, more in zip(rows, searched, strict=True):
-                found[row] = sorted(found[row] + more, key=lambda hypothesis: -hypothesis.key)
+                more = _reranked(network, order, row, more[:keep]) if network.reranks and more else more
+                found[row] = best_first(found[row] + more)
         picks = [_pick(found, rows, count) for rows, count in zip(spans, counts, strict=True)]
         again = [
             row
@@ -49,6 +53,31 @@ def decode(
             break
         pending = np.array(again)
     return [[(row, pick) for row, pick in picked if pick] for picked in picks]
+
+
+def in_batches(
+    network: Gtmes2s,
+    order: Order,
+    options: Decoding,
+    beam: int,
+    keep: int,
+    rows: np.ndarray,
+    rngs: Sequence[np.random.Generator] = (),
+) -> Iterator[tuple[np.ndarray, list[list[Hypothesis]]]]:
+    """`search` for these rows, with those together that need equally many words and have like lengths."""
+    like = network.embedding.weight
+    reach = reach_of(order[rows], len(like), options)
+    alike = np.lexsort((np.count_nonzero(order.messages[rows], axis=1), reach))
+    at_once = max(1, _HYPOTHESES_AT_ONCE * (20 if like.is_cuda else 1) // beam)
+    for part in np.array_split(alike, -(-len(rows) // at_once)):
+        own_rngs = [rngs[row] for row in rows[part]] if options.samples else []
+        yield rows[part], search(network, order[rows[part]].trimmed(), options, beam, keep, own_rngs, reach[part])
+
+
+@torch.inference_mode()
+def _reranked(network: Gtmes2s, order: Order, row: int, hypotheses: list[Hypothesis]) -> list[Hypothesis]:
+    gains = network.rerank(order[np.full(len(hypotheses), row)].trimmed(), pad(h.words for h in hypotheses))
+    return [replace(own, key=own.key + gain) for own, gain in zip(hypotheses, gains.tolist(), strict=True)]
 
 
 def _rounds(options: Decoding) -> list[tuple[Decoding, int]]:

@@ -1,16 +1,16 @@
 """Batched beam search. Sampling is the same search with a beam of one and noise."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
 from gtmn.config import Decoding
-from gtmn.decoding.choices import Columns, with_noise
+from gtmn.decoding.choices import Columns, reach_of, with_noise
 from gtmn.decoding.steering import awkwardness, cost_of, prospects, round_robin
-from gtmn.model.encoder import on_device
 from gtmn.model.network import Gtmes2s
+from gtmn.model.recurrence import on_device
 from gtmn.variables.order import Order
 
 
@@ -30,11 +30,14 @@ def search(
     beam: int,
     keep: int = 1,
     rngs: Sequence[np.random.Generator] = (),
+    reach: np.ndarray | None = None,
 ) -> list[list[Hypothesis]]:
     """Each message's finished hypotheses, best first. A message stops once its `keep` best are certain."""
     found: list[list[Hypothesis]] = [[] for _ in range(len(order))]
     like, vocabulary = network.embedding.weight, network.embedding.num_embeddings
-    columns = Columns.of(order, vocabulary, options, like)
+    reach = reach_of(order, vocabulary, options) if reach is None else reach
+    scored = network.output.enough(int(reach.max()))
+    columns = Columns.of(order, vocabulary, reach, scored, options, like)
     source, state = network.start(order)
 
     # The live hypotheses, equally many for each live message: one at first, then up to `beam`.
@@ -43,19 +46,19 @@ def search(
     previous, scores, flaws = np.zeros(len(order), np.int64), np.zeros(len(order)), np.zeros(len(order))
     needed = order.tokens_needed(previous[:, None])[:, 0]
     while len(live):
-        log_probs, state = network.step(order, source, state, previous, needed)
+        log_probs, state = network.step(order, source, state, previous, needed, scored)
         log_probs[:, 0].clamp_(min=-200)  # a response must always be able to end
         guide = columns.allowed(log_probs, taken, options.no_repeat, order.max_tokens)
         if options.samples:
-            widths = vocabulary + np.count_nonzero(order.messages, axis=1)
-            guide = with_noise(guide, options, [rngs[message] for message in live.tolist()], widths)
-        values, chosen = columns.candidates(guide)
-        gains = log_probs.gather(1, chosen.flatten(0, 1)).cpu().numpy().ravel()
-        worth, column = values.cpu().numpy().ravel(), chosen.cpu().numpy().ravel()
+            guide = with_noise(guide, options, [rngs[message] for message in live.tolist()], columns.own)
+        places = columns.candidates(guide, scores, beam, options.steer)
 
         # From here on, one entry for each candidate, message by message.
-        parent = np.arange(len(column)) // chosen.shape[2]
-        owner = parent // chosen.shape[1]
+        owner = np.arange(len(live)).repeat(places.shape[1])
+        flat = owner * guide[0].numel() + places.ravel().clip(0)
+        parent, column = np.divmod(flat, guide.shape[2])
+        gains, worth = (values.take(on_device(flat, like)).cpu().numpy() for values in (log_probs, guide))
+        worth[places.ravel() < 0] = -np.inf
         extended = np.hstack([prefixes[parent], columns.words[owner, column, None]])
         totals = np.where(np.isfinite(worth), scores[parent] + gains, -np.inf)
         ended, orders = column == 0, order[owner]
@@ -71,10 +74,10 @@ def search(
             misses = np.zeros(len(finishing))
             if options.steer:
                 misses = cost_of(order, ~orders[finishing].met(extended[finishing]))
-            for index, miss in zip(finishing, misses.tolist(), strict=True):
-                key = (totals if options.samples else fluent)[index] - miss
-                words = tuple(extended[index, :-1].tolist())
-                found[live[owner[index]]].append(Hypothesis(words, float(totals[index]), float(key), miss > 0))
+            final = (totals if options.samples else fluent)[finishing] - misses
+            fields = (live[owner[finishing]], extended[finishing, :-1], totals[finishing], final, misses > 0)
+            for message, words, *rest in zip(*(field.tolist() for field in fields), strict=True):
+                found[message].append(Hypothesis(tuple(words), *rest))
 
         keys = np.where(ended.reshape(keys.shape), -np.inf, keys)
         banks = (needs * options.steer).reshape(*keys.shape, -1)
@@ -93,7 +96,11 @@ def search(
         taken, prefixes = np.hstack([taken[parent[kept]], column[kept, None]]), extended[kept]
         previous, needed = prefixes[:, -1], needs[kept]
         scores, flaws = np.where(ended, -np.inf, totals)[kept], flawed[kept]
-    return [sorted(hypotheses, key=lambda hypothesis: -hypothesis.key) for hypotheses in found]
+    return [best_first(hypotheses) for hypotheses in found]
+
+
+def best_first(hypotheses: Iterable[Hypothesis]) -> list[Hypothesis]:
+    return sorted(hypotheses, key=lambda hypothesis: -hypothesis.key)
 
 
 def _to_beat(found: list[Hypothesis], keep: int, samples: bool) -> float:

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from gtmn.config import NetworkConfig, PredictorConfig, Settings
 from gtmn.errors import UserError
+from gtmn.model.baselines import make_generator
 from gtmn.model.network import Gtmes2s
 from gtmn.model.predictor import Predictor, make_predictor
+from gtmn.variables.order import Order
 from gtmn.variables.scheme import Scheme
 
 FORMAT = 1
@@ -33,12 +36,21 @@ class Model:
     about: About
     scheme: Scheme
     generator: Gtmes2s
-    predictor: Predictor | None  # None without variables
+    predictor: Predictor | None  # None without variables, and for baselines that fill them themselves
 
     @classmethod
     def untrained(cls, about: About, scheme: Scheme) -> "Model":
-        predictor = make_predictor(scheme, about.predictor).eval() if scheme.variables else None
-        return cls(about, scheme, Gtmes2s(scheme, about.network).eval(), predictor)
+        predicts = scheme.variables and about.network.takes_a_predictor
+        predictor = make_predictor(scheme, about.predictor).eval() if predicts else None
+        return cls(about, scheme, make_generator(scheme, about.network).eval(), predictor)
+
+    def chances(self, rng: np.random.Generator, rows: int) -> np.ndarray:
+        """The randomness that `sample` needs."""
+        return rng.uniform(1e-6, 1 - 1e-6, (rows, self.generator.latent_size or len(self.scheme.variables)))
+
+    def sample(self, order: Order, chances: np.ndarray) -> Order:
+        """Fill what is open in `order`."""
+        return (self.predictor or self.generator).sample(order, chances)
 
     @property
     def networks(self) -> dict[str, Gtmes2s | Predictor]:

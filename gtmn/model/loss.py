@@ -12,3 +12,4 @@ class Loss(NamedTuple):
     nll: Tensor
     events: float  # the predictions behind `nll`
     regulariser: Tensor  # before its weight
+    annealed: Tensor | float = 0.0  # joins the objective gradually, early in training

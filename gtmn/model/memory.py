@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gtmn.model.encoder import on_device
+from gtmn.model.products import Linear, Times, linear
+from gtmn.model.recurrence import on_device
 from gtmn.variables import Categorical, Variable
 
 
@@ -38,10 +39,10 @@ class GoalMemory(nn.Module):
         self.register_buffer("first_code", torch.tensor(first_code), persistent=False)
         is_categorical = [isinstance(variable, Categorical) for variable in variables]
         self.register_buffer("categorical", torch.tensor(is_categorical), persistent=False)
-        self.from_key = nn.Linear(size, 3 * size)
-        self.from_value = nn.Linear(size, 3 * size, bias=False)
-        self.from_state = nn.Linear(state_size, 3 * size, bias=False)
-        self.read_out = nn.Linear(2 * size, state_size, bias=False)  # U
+        self.from_key = Linear(size, 3 * size)
+        self.from_value = Linear(size, 3 * size, bias=False)
+        self.from_state = Linear(state_size, 3 * size, bias=False)
+        self.read_out = Linear(2 * size, state_size, bias=False)  # U
 
     def represent(self, goals: np.ndarray) -> Tensor:
         """Eq. 1: goals [n, l] to Rep(m.v), [n, l, size]."""
@@ -57,15 +58,15 @@ class GoalMemory(nn.Module):
         """[n, l, 3 * size] The terms of Eq. 4 and 5 that do not depend on the values."""
         return self.from_state(states)[:, None] + self.from_key(self.codes[: len(self.first_code)])
 
-    def update(self, values: Tensor, drive: Tensor) -> Tensor:
+    def update(self, values: Tensor, drive: Tensor, times: Times = linear) -> Tensor:
         """The state update operation, Eq. 3 to 5."""
-        gate, sub, add = (drive + self.from_value(values)).sigmoid().chunk(3, -1)
-        return values + add - gate * (sub + add)
+        gate, sub, add = (drive + times(values, self.from_value.weight, None)).sigmoid_().chunk(3, -1)
+        return torch.addcmul(values + add, gate, sub + add, value=-1)
 
     def read(self, states: Tensor, goals: Tensor, values: Tensor) -> Tensor:
         """Difference reading, Eq. 6 and 7, with U outside the sum: s'Ud = (U's).d."""
         differences = torch.cat([goals - values, goals * values], -1)
-        attention = (differences * (states @ self.read_out.weight)[:, None]).sum(-1).softmax(-1)
+        attention = (differences * linear(states, self.read_out.weight.T, None)[:, None]).sum(-1).softmax(-1)
         return self.read_out((attention[..., None] * differences).sum(1))
 
     def state_update_loss(self, values: Tensor, targets: np.ndarray, counted: np.ndarray) -> Tensor:

@@ -4,19 +4,23 @@ The decoder's state does not depend on the memory, so training runs one after th
 (time-major, longest response first, no padding) and everything that does not recur runs once.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from gtmn.config import NetworkConfig
-from gtmn.data.split import Batch
-from gtmn.model.encoder import Embedding, Encoder, on_device
+from gtmn.data.split import Batch, Split
+from gtmn.model.encoder import Embedding, Encoder
 from gtmn.model.loss import Loss
 from gtmn.model.memory import GoalMemory
 from gtmn.model.output import BandedSoftmax, Features, FullSoftmax
+from gtmn.model.products import Linear, Repeated, Times, linear
 from gtmn.model.progress import ExactProgress
+from gtmn.model.recurrence import Graphed, Packing, gru_step, on_device, padded_to
 from gtmn.variables.order import Order
 from gtmn.variables.scheme import Scheme
 
@@ -55,33 +59,57 @@ class Forced:
 
 
 class Gtmes2s(nn.Module):
-    def __init__(self, scheme: Scheme, config: NetworkConfig, state_loss_weight: float = 0.0) -> None:
+    """The baselines are this network without its memory. They differ in the methods that do nothing here."""
+
+    latent_size = 0
+    reranks = 0  # the beam whose hypotheses go to `rerank`
+
+    def __init__(self, scheme: Scheme, config: NetworkConfig, given_size: int = 0) -> None:
+        """`given_size` is the width of what `_given` joins to each decoder input."""
         super().__init__()
-        self.state_loss_weight = state_loss_weight
+        self.state_loss_weight = 0.0
+        self.graphs: dict[tuple[int, int], Graphed] = {}
         lexicon, variables, size = scheme.lexicon, scheme.variables, config.size
         context_size = 2 * config.encoder_size
         self.row_names = {"embedding": lexicon.response_words}
         self.encoder = Encoder(lexicon.message_words, size, config.encoder_size, config.dropout)
-        self.first_state = nn.Linear(context_size, size)
-        self.attend_state = nn.Linear(size, config.encoder_size, bias=False)  # W_s
-        self.attend_message = nn.Linear(context_size, config.encoder_size)  # W_h, b_d
+        self.first_state = Linear(context_size, size)
+        self.attend_state = Linear(size, config.encoder_size, bias=False)  # W_s
+        self.attend_message = Linear(context_size, config.encoder_size)  # W_h, b_d
         self.attend = nn.Linear(config.encoder_size, 1, bias=False)  # U_d
         self.embedding = Embedding(len(lexicon.response_words), size)
         self.dropout = nn.Dropout(config.dropout)
-        self.gru = nn.GRUCell(size + context_size, size)
+        self.gru = nn.GRUCell(size + given_size + context_size, size)
         self.progress = ExactProgress(variables, size) if variables and config.exact_progress else None
         self.memory = GoalMemory(variables, config.memory_size, size) if variables and config.memory_size else None
         has_memory = self.memory is not None
-        self.output = (
+        self.output: FullSoftmax | BandedSoftmax = (
             FullSoftmax(lexicon, size, has_memory, config.dropout)
             if config.output == "full"
             else BandedSoftmax(scheme, self.embedding, has_memory, context_size, config.dropout)
         )
 
-    def start(self, order: Order) -> tuple[Source, State]:
+    def calibrate(self, train: Split) -> None:
+        """Take from the training pairs what is not learned by gradients."""
+
+    def sample(self, order: Order, chances: np.ndarray) -> Order:
+        """Without a predictor: fill what is open. `chances` is all the randomness."""
+        return order
+
+    def rerank(self, order: Order, responses: np.ndarray) -> np.ndarray:
+        """[B] What to add to each response's log-probability."""
+        return np.zeros(len(order))
+
+    def _given(self, order: Order, rows: np.ndarray, word: Tensor) -> Tensor:
+        return word
+
+    def _encode(self, order: Order) -> tuple[Source, Tensor]:
         encoded, last = self.encoder(order)
         padding = on_device(np.where(order.messages > 0, 0, -np.inf), self.embedding.weight)
-        source = Source(encoded, self.attend_message(encoded), padding, self.output.prepare(order, encoded))
+        return Source(encoded, self.attend_message(encoded), padding, self.output.prepare(order, encoded)), last
+
+    def start(self, order: Order) -> tuple[Source, State]:
+        source, last = self._encode(order)
         values = self.memory.initial(len(order)) if self.memory else None
         return source, State(self.first_state(last).tanh(), values)
 
@@ -91,12 +119,51 @@ class Gtmes2s(nn.Module):
         word = self.dropout(self.embedding(on_device(order.words.response_id[previous], self.embedding.weight)))
         return word + self.progress(order, rows, needed, doubts) if self.progress else word
 
-    def _recur(self, source: Source, state: Tensor, word: Tensor) -> tuple[Tensor, Tensor]:
+    def _recur(self, source: Source, state: Tensor, word: Tensor, times: Times) -> tuple[Tensor, Tensor]:
         """Eq. 8 and the GRU: s_t and C_t. Each message may have several states, in consecutive rows."""
-        queries = self.attend_state(state).view(len(source.keys), -1, 1, source.keys.shape[2])
+        queries = times(state, self.attend_state.weight, None).view(len(source.keys), -1, 1, source.keys.shape[2])
         energies = (queries + source.keys[:, None]).tanh_() @ self.attend.weight[0] + source.padding[:, None]
         context = (energies.softmax(2) @ source.encoded).flatten(0, 1)
-        return self.gru(torch.cat([word, context], 1), state), context
+        from_input = times(torch.cat([word, context], 1), self.gru.weight_ih, self.gru.bias_ih)
+        return gru_step(from_input, times(state, self.gru.weight_hh, self.gru.bias_hh), state), context
+
+    def _unroll(self, sizes: list[int], words: Tensor, decoder: Tensor, *message: Tensor) -> tuple[Tensor, ...]:
+        """s_t, C_t and, with a memory, M.v_t at packed steps. `message` is a Source's first three fields."""
+        times, source, recurred = Repeated(), Source(message[0], message[1], message[2]), []
+        for word in words.split(sizes):
+            if len(word) < len(decoder):
+                source, decoder = source[: len(word)], decoder[: len(word)]
+            decoder, context = self._recur(source, decoder, word, times)
+            recurred.append((decoder, context))
+        states, contexts = map(torch.cat, zip(*recurred, strict=True))
+        if not self.memory:
+            return states, contexts
+        values = [self.memory.initial(sizes[0])]
+        for drive in self.memory.drive(states).split(sizes):
+            before = values[-1] if len(drive) == len(values[-1]) else values[-1][: len(drive)]
+            values.append(self.memory.update(before, drive, times))
+        return states, contexts, torch.cat(values[1:])
+
+    def _unroll_on_gpu(self, packing: Packing, width: int, tf32: bool, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """`_unroll` padded to one shape for all batches: a GPU does not mind padding, and can replay a graph."""
+        words, decoder, encoded, keys, padding = inputs
+        shape = next(
+            (own for own in self.graphs if own[0] >= len(decoder) and own[1] >= width), (len(decoder), width)
+        )
+        rows, width = shape
+        places = on_device(packing.steps * rows + packing.rows, words)
+        padded = (
+            words.new_zeros((width + 1) * rows, words.shape[1]).index_copy(0, places, words),
+            padded_to(decoder, rows),
+            padded_to(encoded, rows, width),
+            padded_to(keys, rows, width),
+            padded_to(F.pad(padding, (0, width - padding.shape[1]), value=-torch.inf), rows),
+        )
+        if shape not in self.graphs:
+            unroll = partial(self._unroll, [rows] * (width + 1))
+            recurring = ("attend_state.", "attend.", "gru.", "memory.from_")
+            self.graphs = {shape: Graphed(self, unroll, recurring, padded, tf32)}
+        return tuple(output.index_select(0, places) for output in self.graphs[shape](*padded))
 
     def _read(self, order: Order, rows: np.ndarray, states: Tensor, values: Tensor | None) -> Tensor | None:
         if self.memory is None or values is None:
@@ -104,47 +171,50 @@ class Gtmes2s(nn.Module):
         return self.memory.read(states, self.memory.represent(order.goals[rows]), values)
 
     def step(
-        self, order: Order, source: Source, state: State, previous: np.ndarray, needed: np.ndarray
+        self, order: Order, source: Source, state: State, previous: np.ndarray, needed: np.ndarray, words: int
     ) -> tuple[Tensor, State]:
-        """[n, V + S] Log-probabilities of the next word, for equally many hypotheses a message."""
+        """[n, words + S] Log-probabilities of the next word, for equally many hypotheses a message.
+
+        `words` of the vocabulary are scored, a number that `output.enough` gave.
+        """
         rows, slots = np.divmod(np.arange(len(previous)), len(previous) // len(order))
         word = self._embed(order, rows, previous, needed, None)
-        decoder, context = self._recur(source, state.decoder, word)
+        decoder, context = self._recur(source, state.decoder, self._given(order, rows, word), linear)
         values = state.memory
         if self.memory and values is not None:
             values = self.memory.update(values, self.memory.drive(decoder))
         features = Features(word, decoder, context, self._read(order, rows, decoder, values), rows, slots)
-        return self.output.log_probs(features, source.prepared, order), State(decoder, values)
+        return self.output.log_probs(features, source.prepared, order, words), State(decoder, values)
 
     def force(self, batch: Batch) -> Forced:
-        lengths = np.count_nonzero(batch.responses, axis=1)
-        longest_first = np.argsort(-lengths, kind="stable")
-        order, responses = batch.order[longest_first], batch.responses[longest_first]
-        steps, rows = np.nonzero(np.arange(lengths.max() + 1)[:, None] <= lengths[longest_first])
-        sizes = np.bincount(steps).tolist()
+        longest_first = np.argsort(-np.count_nonzero(batch.responses, axis=1), kind="stable")
+        batch = batch[longest_first]
+        forced = self._force(batch, *self.start(batch.order))
+        return replace(forced, rows=longest_first[forced.rows])
+
+    def _force(self, batch: Batch, source: Source, state: State) -> Forced:
+        """For a batch with its longest responses first."""
+        order, responses = batch.order, batch.responses
+        packing = Packing.of(np.count_nonzero(responses, axis=1) + 1)
+        rows, steps = packing.rows, packing.steps
         framed = np.pad(responses, ((0, 0), (1, 1)))
         doubts = order.doubts(responses) if self.training and self.progress else None
-        words = self._embed(order, rows, framed[rows, steps], order.tokens_needed(responses)[rows, steps], doubts)
+        needed = order.tokens_needed(responses)[rows, steps] if self.progress else rows
+        words = self._embed(order, rows, framed[rows, steps], needed, doubts)
 
-        source, state = self.start(order)
-        attended, decoder = Source(source.encoded, source.keys, source.padding), state.decoder
-        recurred = []
-        for word in words.split(sizes):
-            if len(word) < len(decoder):
-                attended, decoder = attended[: len(word)], decoder[: len(word)]
-            decoder, context = self._recur(attended, decoder, word)
-            recurred.append((decoder, context))
-        states, contexts = map(torch.cat, zip(*recurred, strict=True))
-
-        values = None
-        if self.memory and state.memory is not None:
-            updated = [state.memory]
-            for drive in self.memory.drive(states).split(sizes):
-                updated.append(self.memory.update(updated[-1][: len(drive)], drive))
-            values = torch.cat(updated[1:])
+        parts = self._given(order, rows, words), state.decoder, source.encoded, source.keys, source.padding
+        inputs, mixed = [part.to(self.attend.weight.dtype) for part in parts], torch.is_autocast_enabled()
+        with torch.autocast(words.device.type, enabled=False):  # states stay in fp32
+            if words.is_cuda and self.training and torch.is_grad_enabled():
+                width = max(order.max_tokens, order.messages.shape[1], responses.shape[1])
+                states, contexts, *rest = self._unroll_on_gpu(packing, width, mixed, *inputs)
+            else:
+                states, contexts, *rest = self._unroll(packing.sizes, *inputs)
+        values = rest[0] if rest else None
         features = Features(words, states, contexts, self._read(order, rows, states, values), rows, steps)
-        nll = self.output.nll(features, source.prepared, order, framed[rows, steps + 1])
-        return Forced(longest_first[rows], steps, nll, values)
+        return Forced(
+            rows, steps, self.output.nll(features, source.prepared, order, framed[rows, steps + 1]), values
+        )
 
     def forward(self, batch: Batch) -> Loss:
         """Eq. 10 to 14, both terms as sums over pairs."""

@@ -3,8 +3,10 @@
 Both give probabilities over V + S columns: the vocabulary, then the message's words outside it.
 """
 
+import bisect
 import itertools
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,13 +14,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gtmn.lexicon import Lexicon
-from gtmn.model.encoder import Embedding, on_device
+from gtmn.model.encoder import Embedding
+from gtmn.model.products import Linear, raw_linear
+from gtmn.model.recurrence import on_device
 from gtmn.variables.order import Order
 from gtmn.variables.scheme import Scheme
 
 _HEAD_WORDS = 256
 _BAND_GROWTH = 1.3
 _BONUS_SCALE = 4.0
+_ROWS_AT_ONCE = 16
 _EXCLUDED = -1e4  # finite, so that no sum of log-probabilities gives NaN
 
 
@@ -57,29 +62,56 @@ class FullSoftmax(nn.Module):
     def __init__(self, lexicon: Lexicon, size: int, has_memory: bool, dropout: float) -> None:
         super().__init__()
         self.dropout = nn.Dropout(dropout)
-        self.words = nn.Linear((2 + has_memory) * size, len(lexicon.response_words))
+        self.words = Linear((2 + has_memory) * size, len(lexicon.response_words))
         self.words.bias.data = _log_frequencies(lexicon)
         self.row_names = {"words": lexicon.response_words}
-        self.trains_in_bf16 = False  # its product alone, whatever the rest of the network does
 
     def prepare(self, order: Order, encoded: Tensor) -> tuple[Tensor, ...]:
         return ()
 
-    def nll(self, features: Features, prepared: tuple[Tensor, ...], order: Order, targets: np.ndarray) -> Tensor:
-        joined = self.dropout(features.joined(False))
-        if self.training and self.trains_in_bf16:
-            # oneDNN builds and keeps a kernel for each shape, so let few shapes occur.
-            with torch.autocast(joined.device.type, torch.bfloat16):
-                logits = self.words(F.pad(joined, (0, 0, 0, -len(joined) % 128))).float()
-            targets = np.pad(targets, (0, len(logits) - len(targets)))
-        else:
-            logits = self.words(joined)
-        wanted = on_device(order.words.response_id[targets], logits)
-        return F.cross_entropy(logits, wanted, reduction="none")[: len(joined)]
+    def enough(self, words: int) -> int:
+        """How many of the commonest words `log_probs` scores, if `words` are wanted."""
+        return words
 
-    def log_probs(self, features: Features, prepared: tuple[Tensor, ...], order: Order) -> Tensor:
-        log_probs = self.words(features.joined(False)).log_softmax(1)
+    def logits(self, features: Features, order: Order) -> Tensor:
+        return raw_linear(self.dropout(features.joined(False)), self.words.weight, self.words.bias)
+
+    def nll(self, features: Features, prepared: tuple[Tensor, ...], order: Order, targets: np.ndarray) -> Tensor:
+        logits = self.logits(features, order)
+        wanted = on_device(order.words.response_id[targets], logits)
+        return (
+            _NllInPlace.apply(logits, wanted)
+            if logits.is_cpu
+            else F.cross_entropy(logits, wanted, reduction="none")
+        )
+
+    def log_probs(self, features: Features, prepared: tuple[Tensor, ...], order: Order, words: int) -> Tensor:
+        log_probs = self.logits(features, order).log_softmax(1)[:, :words]
         return F.pad(log_probs, (0, order.messages.shape[1]), value=-torch.inf)
+
+
+class _NllInPlace(torch.autograd.Function):
+    """Cross entropy that turns the logits into their own gradient, a few rows at a time and so in the cache.
+
+    F.cross_entropy passes through four [N, V] tensors. This takes any logits, in bf16 too, and needs no other.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, targets: Tensor) -> Tensor:
+        ctx.gradient, losses = logits.detach(), []
+        for rows, wanted in zip(
+            ctx.gradient.split(_ROWS_AT_ONCE), targets[:, None].split(_ROWS_AT_ONCE), strict=True
+        ):
+            log_probs = rows.log_softmax(1, torch.promote_types(rows.dtype, torch.float32))
+            losses.append(-log_probs.gather(1, wanted))
+            if ctx.needs_input_grad[0]:
+                rows.copy_(log_probs.exp_().scatter_(1, wanted, (-losses[-1]).expm1()))
+        return torch.cat(losses)[:, 0]
+
+    @staticmethod
+    def backward(ctx: Any, weights: Tensor) -> tuple[Tensor, None]:
+        gradient, ctx.gradient = ctx.gradient, None
+        return gradient.mul_(weights[:, None].to(gradient.dtype)), None
 
 
 class BandedSoftmax(nn.Module):
@@ -115,7 +147,7 @@ class BandedSoftmax(nn.Module):
         self.tied = (embedding,)  # in a tuple, so that it is stored once
         self.mix = nn.Sequential(
             nn.Dropout(dropout),
-            nn.Linear((2 + has_memory) * size + context_size, size),
+            Linear((2 + has_memory) * size + context_size, size),
             nn.GELU(),
             nn.LayerNorm(size),
         )
@@ -169,18 +201,23 @@ class BandedSoftmax(nn.Module):
         paths = torch.cat([said, first[:, len(self.stand_ins) :]], 1)
         return -paths.masked_fill(on_device(~ways, paths), _EXCLUDED).logsumexp(1)
 
-    def log_probs(self, features: Features, prepared: tuple[Tensor, ...], order: Order) -> Tensor:
-        vectors, biases = self.tied[0].weight.split(self.sizes), self.word_bias.split(self.sizes)
-        mixed, logits = self._first_choice(features, prepared, vectors[0])
-        head, bands, places = logits.softmax(1).split(
-            [self.sizes[0], len(self.sizes) - 1, order.messages.shape[1]], 1
-        )
+    def enough(self, words: int) -> int:
+        return self.edges[bisect.bisect_left(self.edges, words)]
+
+    def log_probs(self, features: Features, prepared: tuple[Tensor, ...], order: Order, words: int) -> Tensor:
+        """Exact for each word scored, since a band's probability does not depend on the words in other bands."""
+        head, vectors, messages = self.sizes[0], self.tied[0].weight, order.messages
+        mixed, logits = self._first_choice(features, prepared, vectors[:head])
+        first = logits.log_softmax(1)
+        sizes = self.sizes[1 : self.edges.index(words)]
+        bands = F.linear(mixed, vectors[head:words], self.word_bias[head:words]).split(sizes, 1) if sizes else ()
         within = [
-            F.linear(mixed, vectors[band], biases[band]).softmax(1).mul_(bands[:, band - 1, None])
-            for band in range(1, len(self.sizes))
+            band.log_softmax(1).add_(share) for band, share in zip(bands, first[:, head:].split(1, 1), strict=False)
         ]
-        probs = torch.cat([head, *within, torch.zeros_like(places)], 1)
-        messages, words = order.messages, self.edges[-1]
-        first_place = (messages[:, :, None] == messages[:, None]).argmax(2)
-        columns = np.where(messages < words, messages, words + first_place)
-        return probs.scatter_add_(1, on_device(columns[features.rows], probs), places).log_()
+        places = first[:, len(self.stand_ins) :]
+        log_probs = torch.cat([first[:, :head], *within, torch.full_like(places, -torch.inf)], 1)
+        # A word of the message has its own probability and that of each place where it stands.
+        same = messages[:, :, None] == messages[:, None]
+        columns = on_device(np.where(messages < words, messages, words + same.argmax(2))[features.rows], first)
+        copied = (places.exp().view(len(order), -1, messages.shape[1]) @ on_device(same * 1.0, first)).flatten(0, 1)
+        return log_probs.scatter_(1, columns, torch.logaddexp(log_probs.gather(1, columns), copied.log_()))

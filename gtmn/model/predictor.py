@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from gtmn.config import PredictorConfig
 from gtmn.data.split import Batch
-from gtmn.model.encoder import Encoder, on_device
+from gtmn.model.encoder import Encoder
 from gtmn.model.loss import Loss
+from gtmn.model.recurrence import on_device
 from gtmn.variables import Real, Variable
 from gtmn.variables.order import Order
 from gtmn.variables.scheme import Scheme

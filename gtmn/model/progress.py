@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from torch import Tensor, nn
 
-from gtmn.model.encoder import on_device
+from gtmn.model.recurrence import on_device
 from gtmn.variables import Variable
 from gtmn.variables.order import Order
 

@@ -18,12 +18,14 @@ class Order:
     messages: np.ndarray  # [B, S]
     goals: np.ndarray  # [B, l], NaN where open
     max_tokens: int
+    noise: np.ndarray | None = None  # [B, k] standard normal, for a network with a latent variable
 
     def __len__(self) -> int:
         return len(self.goals)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Order":
-        taken = replace(self, messages=self.messages[rows], goals=self.goals[rows])
+        noise = None if self.noise is None else self.noise[rows]
+        taken = Order(self.variables, self.words, self.messages[rows], self.goals[rows], self.max_tokens, noise)
         for name in ("copy_sources", "usable_copies"):  # costly, and the same for a row wherever it goes
             vars(taken)[name] = getattr(self, name)[rows]
         return taken

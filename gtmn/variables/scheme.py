@@ -1,5 +1,6 @@
 """A corpus's meta-word scheme: its variables, with the word statistics that they are measured by."""
 
+import copy
 import inspect
 import json
 import sys
@@ -76,6 +77,13 @@ class Scheme:
         self.states = states
         for variable in self.variables:
             variable.restore(states[variable.name])
+
+    def subset(self, names: Sequence[str]) -> "Scheme":
+        kept = copy.copy(self)
+        kept.configs = [config for config in self.configs if config.name in names]
+        kept.variables = [variable for variable in self.variables if variable.name in names]
+        kept.states = {name: self.states[name] for name in kept.names}
+        return kept
 
     @cached_property
     def vocabulary(self) -> Words:

@@ -1,0 +1,1 @@
+"""Scores of responses, from any system: metrics, significance, the report and the rating kit."""
