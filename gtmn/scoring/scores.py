@@ -95,7 +95,8 @@ def score_all(systems: Sequence[Answers], vectors: Vectors | None) -> list[Score
             odd = Counter(pairs[0]) - Counter(theirs) or Counter(theirs) - Counter(pairs[0])
             where = f"they differ on the message {min(odd)[0]!r:.80}" if odd else "their order differs"
             raise UserError(f"{first.system} and {own.system} need the same messages and references; {where}")
-    subset, without = _subset(systems), {"several_references": [], "several_responses": []}
+    subset = _subset(systems)
+    without: dict[str, list] = {"several_references": [], "several_responses": []}
     return [
         Scores(own if own.several_references == subset else own.model_copy(update=without), vectors)
         for own in systems

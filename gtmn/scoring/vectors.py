@@ -70,7 +70,7 @@ def load_vectors(source: str | None, words: Collection[str] | None) -> Vectors |
 
 
 def _text_entries(file: File, is_wanted: Callable[[str], bool]) -> Entries:
-    lines = enumerate(file.lines(newline="\n"), 1)
+    lines: Iterator[tuple[int, str]] = enumerate(file.lines(newline="\n"), 1)
     first = next(lines, (1, ""))
     if header := _HEADER.fullmatch(first[1]):
         width = int(header[2])
