@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+import zlib
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -89,8 +90,8 @@ def _no_header(path: Path) -> UserError:
 def _workbook(path: Path) -> Iterator[Record]:
     try:
         book = load_workbook(path, data_only=True)
-    except (zipfile.BadZipFile, KeyError):
-        raise UserError(f"{path} is not an XLSX workbook") from None
+    except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError):  # the last is broken XML
+        raise UserError(f"{path} is not an XLSX workbook, or is damaged") from None
     for sheet in book.worksheets:
         rows = enumerate(sheet.values, 1)
         if names := next(filter(_is_header, ([column_key(str(cell)) for cell in row] for _, row in rows)), None):
