@@ -47,8 +47,8 @@ class Recipe:
     def key(self) -> str:
         """With `part` and the data, all that the weights depend on."""
         config = self.config
-        training = config.training.model_dump(exclude={"state_loss_weight"})
-        return fingerprint(self.variables, config.network, config.predictor, training, config.sweep.messages)
+        own = [config.predictor] if self.state_loss_weight is None else [config.network, config.sweep.messages]
+        return fingerprint(self.variables, self.training.model_dump(exclude={"state_loss_weight"}), own)
 
     @property
     def variables(self) -> list[str]:

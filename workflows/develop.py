@@ -29,7 +29,7 @@ def develop(
 ) -> tuple[Place, ModelVersion]:
     """The model's folder and its version. What the same data and settings already produced is reused."""
     predictor, *jobs = (Job.of(Recipe(config, weight), project, prepared, base) for weight in (None, *lambdas))
-    name = fingerprint(predictor.storage.name, lambdas)
+    name = fingerprint(predictor.storage.name, jobs[0].storage.name, lambdas)
     folder = project.folder / "models" / name / "model"
     experiment = open_experiment(project)
     earlier = [version for version in registry.versions(project) if version.tags.get("training") == name]

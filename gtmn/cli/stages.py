@@ -75,7 +75,7 @@ def evaluate(
     if not responses:
         return _execute("evaluate", source, data, out, settings, model=model, vectors=vectors)
     if source or data or settings or model:
-        raise UserError("--responses scores files; it takes no preset, --data, --set or --model")
+        raise UserError("give --responses once for each file, and no preset, --data, --set or --model with it")
     from gtmn.scoring.comparison import print_scores
     from gtmn.scoring.response_files import read_systems
 
