@@ -8,7 +8,7 @@ from torch.distributions import Normal, kl_divergence
 from gtmn.config import Decoding
 from gtmn.decoding.search import search
 from gtmn.errors import UserError
-from gtmn.evaluation import best_responses
+from gtmn.evaluation import best_responses, unsteered_expression
 from gtmn.experiments import run_experiments
 from gtmn.model.baselines import BASELINES, require_fitting
 from gtmn.model.folder import Model
@@ -24,7 +24,9 @@ UNSTEERED = Decoding(steer=False)
 @pytest.fixture(scope="module")
 def experiments(corpus_file, tmp_path_factory):
     """The results by system, the whole results, and each system's model."""
-    config = configured(training={"epochs": 3}, sweep={"lambdas": [0.0], "messages": 20}, test_messages=40)
+    config = configured(
+        training={"epochs": 2}, predictor={"epochs": 1}, sweep={"lambdas": [0.0], "messages": 20}, test_messages=40
+    )
     folder, weights, models = stored(corpus_file, config, tmp_path_factory.mktemp("prepared")), {}, {}
 
     def train(recipe):
@@ -55,9 +57,9 @@ def test_all_systems_answer_the_same_messages_and_table_5_adds_one_variable_a_ro
     assert [trace.variable for trace in systems["gtmes2s"].traces] == ["multiple_utterances", "copy_ratio"]
 
 
-def test_each_baselines_own_mechanism_works(experiments):
-    systems = experiments[0]
-    assert np.mean(systems["ct"].accuracy["act"]) > 0.7
+def test_each_baselines_own_mechanism_works(experiments, splits):
+    systems, _, models = experiments
+    assert unsteered_expression(models["ct"].generator, splits["test"], 100)["met/act"] > 0.9
     assert systems["kg-cvae"].checks["KL per response, nats"] > 0.5
     specificity = systems["sc-seq2seq"].checks
     assert specificity["specificity when 1.0 is ordered"] > specificity["specificity when 0.1 is ordered"] + 0.1
