@@ -15,7 +15,6 @@ from gtmn.decoding.rounds import decode
 from gtmn.decoding.search import Hypothesis
 from gtmn.errors import UserError
 from gtmn.model.folder import Model
-from gtmn.model.products import pack_for_decoding
 from gtmn.pairs import pad
 from gtmn.request import MAX_MESSAGE_TOKENS, Request
 from gtmn.text import clean, detokenize, split, tokenize
@@ -58,7 +57,7 @@ class Responder:
         model = Model.load(folder)
         for network in model.networks.values():
             network.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        pack_for_decoding(model.generator)
+        model.generator.pack_for_decoding()
         return cls(model)
 
     @property

@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from gtmn.config import Decoding
 from gtmn.data.split import Batch
+from gtmn.decoding.choices import reach_of
+from gtmn.evaluation import best_responses
+from gtmn.model.dropout import Dropout
 from gtmn.model.inherit import inherit
 from tests import equations
 from tests.chats import chats, prepared, write_lines
@@ -65,12 +69,32 @@ def test_decoding_steps_are_distributions_that_agree_with_training(wordy, settin
     np.testing.assert_allclose(totals, network.log_likelihoods(batch), rtol=1e-4)
 
 
+@pytest.mark.parametrize("settings", NETWORKS[:2])
+def test_packed_weights_and_the_shortlist_change_no_response(wordy, monkeypatch, settings):
+    scheme, train = wordy
+    network = scrambled(untrained(configured(network=settings), scheme).generator)
+    order, options = train.batch(np.arange(30)).order, Decoding()
+    plain = best_responses(network, order, options)
+    monkeypatch.setattr("gtmn.model.products._LARGE", 1)
+    monkeypatch.setattr("gtmn.decoding.choices._ALWAYS_IN_REACH", 60)
+    assert (reach_of(order, 500, options) < 256).any()
+    network.pack_for_decoding()
+    assert np.array_equal(best_responses(network, order, options), plain)
+
+
 @pytest.mark.parametrize("settings", NETWORKS)
 def test_every_weight_gets_a_gradient_as_ddp_requires(wordy, settings):
     scheme, train = wordy
     for network in untrained(configured(network=settings), scheme).networks.values():
         network(train.batch(np.arange(1))).objective.backward()
         assert [name for name, weight in network.named_parameters() if weight.grad is None] == []
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = Dropout(0.3)(torch.ones(1001, 103))
+    assert (dropped == 0).float().mean(0).sub(0.3).abs().max() < 0.06
+    assert dropped.mean() == pytest.approx(1, abs=0.01)
 
 
 def test_a_pair_scores_the_same_alone_and_in_a_batch(model, splits):

@@ -35,7 +35,7 @@ def _checkpoints(bench: Bench, settings: Sequence[str]) -> Generator[tuple[Path,
     weight = 0.0 if "variables=[]" in settings else _LAMBDA
     own = [*settings, "cluster.checkpoint_minutes=0", f"training.state_loss_weight={weight}"]
     pattern = f"runs/*/training/*/lambda-{weight}"
-    others, seen, peak, started = set(bench.folder.glob(pattern)), set(), 0, time.monotonic()
+    others, seen, peak, started = set(bench.folder.glob(pattern)), set[Path](), 0, time.monotonic()
     command = psutil.Popen(bench.command("train", own), cwd=bench.folder, stderr=subprocess.DEVNULL)
     try:
         while command.poll() is None:

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+from gtmn.model.dropout import Dropout
 from gtmn.model.products import Repeated, linear
 from gtmn.model.recurrence import Packing, gru_step, on_device
 from gtmn.variables.order import Order
@@ -25,7 +26,7 @@ class Encoder(nn.Module):
         super().__init__()
         self.row_names = {"embedding": words}
         self.embedding = Embedding(len(words), embedding_size)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.gru = nn.GRU(embedding_size, size, bidirectional=True)
 
     def forward(self, order: Order) -> tuple[Tensor, Tensor]:
@@ -39,7 +40,7 @@ class Encoder(nn.Module):
         packed = np.zeros((count, width), np.int64)  # where each word is among the steps
         packed[rows, steps] = np.arange(len(rows))
         with torch.autocast(like.device.type, enabled=False):
-            if like.is_cpu and torch.is_grad_enabled():
+            if like.is_cpu and (torch.is_grad_enabled() or hasattr(self.gru.weight_hh_l0, "packed")):
                 mirrored = on_device(packed[rows, lengths[rows] - 1 - steps], like)
                 ahead, back = self.gru.all_weights
                 backwards = _run(back, words.index_select(0, mirrored), packing.sizes).index_select(0, mirrored)

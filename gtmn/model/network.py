@@ -14,11 +14,12 @@ from torch.nn import functional as F
 
 from gtmn.config import NetworkConfig
 from gtmn.data.split import Batch, Split
+from gtmn.model.dropout import Dropout
 from gtmn.model.encoder import Embedding, Encoder
 from gtmn.model.loss import Loss
 from gtmn.model.memory import GoalMemory
 from gtmn.model.output import BandedSoftmax, Features, FullSoftmax
-from gtmn.model.products import Linear, Repeated, Times, linear
+from gtmn.model.products import Linear, Repeated, Times, linear, pack
 from gtmn.model.progress import ExactProgress
 from gtmn.model.recurrence import Graphed, Packing, gru_step, on_device, padded_to
 from gtmn.variables.order import Order
@@ -78,7 +79,7 @@ class Gtmes2s(nn.Module):
         self.attend_message = Linear(context_size, config.encoder_size)  # W_h, b_d
         self.attend = nn.Linear(config.encoder_size, 1, bias=False)  # U_d
         self.embedding = Embedding(len(lexicon.response_words), size)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.gru = nn.GRUCell(size + given_size + context_size, size)
         self.progress = ExactProgress(variables, size) if variables and config.exact_progress else None
         self.memory = GoalMemory(variables, config.memory_size, size) if variables and config.memory_size else None
@@ -99,6 +100,13 @@ class Gtmes2s(nn.Module):
     def rerank(self, order: Order, responses: np.ndarray) -> np.ndarray:
         """[B] What to add to each response's log-probability."""
         return np.zeros(len(order))
+
+    def pack_for_decoding(self) -> None:
+        for layer in self.modules():
+            if isinstance(layer, Linear | nn.GRUCell | nn.GRU):
+                list(map(pack, layer.parameters()))
+            elif isinstance(layer, BandedSoftmax):
+                layer.pack()
 
     def _given(self, order: Order, rows: np.ndarray, word: Tensor) -> Tensor:
         return word

@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gtmn.lexicon import Lexicon
+from gtmn.model.dropout import Dropout
 from gtmn.model.encoder import Embedding
-from gtmn.model.products import Linear, raw_linear
+from gtmn.model.products import Linear, linear, pack, raw_linear, rows_padded
 from gtmn.model.recurrence import on_device
 from gtmn.variables.order import Order
 from gtmn.variables.scheme import Scheme
@@ -37,6 +38,12 @@ class Features:
     reading: Tensor | None  # o_t
     rows: np.ndarray  # [n] each step's message
     slots: np.ndarray  # [n] its number among that message's steps
+
+    def __getitem__(self, steps: np.ndarray) -> "Features":
+        places = on_device(steps, self.state)
+        word, state, context = (part.index_select(0, places) for part in (self.word, self.state, self.context))
+        reading = None if self.reading is None else self.reading.index_select(0, places)
+        return Features(word, state, context, reading, self.rows[steps], self.slots[steps])
 
     def joined(self, with_context: bool) -> Tensor:
         parts = (self.word, self.state, self.context if with_context else None, self.reading)
@@ -61,7 +68,7 @@ class FullSoftmax(nn.Module):
 
     def __init__(self, lexicon: Lexicon, size: int, has_memory: bool, dropout: float) -> None:
         super().__init__()
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.words = Linear((2 + has_memory) * size, len(lexicon.response_words))
         self.words.bias.data = _log_frequencies(lexicon)
         self.row_names = {"words": lexicon.response_words}
@@ -77,13 +84,12 @@ class FullSoftmax(nn.Module):
         return raw_linear(self.dropout(features.joined(False)), self.words.weight, self.words.bias)
 
     def nll(self, features: Features, prepared: tuple[Tensor, ...], order: Order, targets: np.ndarray) -> Tensor:
-        logits = self.logits(features, order)
-        wanted = on_device(order.words.response_id[targets], logits)
-        return (
-            _NllInPlace.apply(logits, wanted)
-            if logits.is_cpu
-            else F.cross_entropy(logits, wanted, reduction="none")
-        )
+        wanted = on_device(order.words.response_id[targets], features.state)
+        if wanted.is_cuda:
+            return F.cross_entropy(self.logits(features, order), wanted, reduction="none")
+        # Padded here, since cutting the padding off the logits would copy their gradient.
+        steps = np.arange(rows_padded(len(targets))).clip(max=len(targets) - 1)
+        return _NllInPlace.apply(self.logits(features[steps], order), wanted[steps])[: len(targets)]
 
     def log_probs(self, features: Features, prepared: tuple[Tensor, ...], order: Order, words: int) -> Tensor:
         log_probs = self.logits(features, order).log_softmax(1)[:, :words]
@@ -146,7 +152,7 @@ class BandedSoftmax(nn.Module):
 
         self.tied = (embedding,)  # in a tuple, so that it is stored once
         self.mix = nn.Sequential(
-            nn.Dropout(dropout),
+            Dropout(dropout),
             Linear((2 + has_memory) * size + context_size, size),
             nn.GELU(),
             nn.LayerNorm(size),
@@ -158,7 +164,11 @@ class BandedSoftmax(nn.Module):
         self.bonus = nn.Linear(size, len(classes) + 2)
         nn.init.zeros_(self.bonus.weight)
         self.bonus.bias.data = torch.tensor([0.0] * len(classes) + [-5 / _BONUS_SCALE, 0.0])
-        self.pointer = nn.Linear(context_size, size, bias=False)
+        self.pointer = Linear(context_size, size, bias=False)
+        self.packed: list[Tensor] = []
+
+    def pack(self) -> None:
+        self.packed = list(map(pack, self.tied[0].weight.detach().split(self.sizes)))
 
     def prepare(self, order: Order, encoded: Tensor) -> tuple[Tensor, ...]:
         """Per message: the pointer's keys, the classes of every first choice, and which are padding."""
@@ -177,7 +187,7 @@ class BandedSoftmax(nn.Module):
         keys, classes, padding = prepared
         mixed = self.mix(features.joined(True))
         places = features.times(mixed, keys) + padding[on_device(features.rows, padding)]
-        logits = torch.cat([F.linear(mixed, head, self.word_bias[: len(head)]), self.bands(mixed), places], 1)
+        logits = torch.cat([linear(mixed, head, self.word_bias[: len(head)]), self.bands(mixed), places], 1)
         return mixed, logits + features.times(self.bonus(mixed), classes)
 
     def nll(self, features: Features, prepared: tuple[Tensor, ...], order: Order, targets: np.ndarray) -> Tensor:
@@ -206,13 +216,13 @@ class BandedSoftmax(nn.Module):
 
     def log_probs(self, features: Features, prepared: tuple[Tensor, ...], order: Order, words: int) -> Tensor:
         """Exact for each word scored, since a band's probability does not depend on the words in other bands."""
-        head, vectors, messages = self.sizes[0], self.tied[0].weight, order.messages
-        mixed, logits = self._first_choice(features, prepared, vectors[:head])
+        head, messages = self.sizes[0], order.messages
+        vectors, biases = self.packed or self.tied[0].weight.split(self.sizes), self.word_bias.split(self.sizes)
+        mixed, logits = self._first_choice(features, prepared, vectors[0])
         first = logits.log_softmax(1)
-        sizes = self.sizes[1 : self.edges.index(words)]
-        bands = F.linear(mixed, vectors[head:words], self.word_bias[head:words]).split(sizes, 1) if sizes else ()
         within = [
-            band.log_softmax(1).add_(share) for band, share in zip(bands, first[:, head:].split(1, 1), strict=False)
+            raw_linear(mixed, vectors[band], biases[band]).log_softmax(1).add_(first[:, head + band - 1, None])
+            for band in range(1, self.edges.index(words))
         ]
         places = first[:, len(self.stand_ins) :]
         log_probs = torch.cat([first[:, :head], *within, torch.full_like(places, -torch.inf)], 1)

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 Times = Callable[[Tensor, Tensor, Tensor | None], Tensor]  # like F.linear
 
-_LARGE = 2**19  # entries of a matrix; smaller ones gain less than the conversions cost
+_LARGE = 2**15  # entries of a matrix; smaller ones gain less than the conversions cost
 _FEW_ROWS = 16
 _in_bf16 = ContextVar("in_bf16", default=False)
 
@@ -32,9 +32,13 @@ def _lowered(weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor | None
     return weight, bias
 
 
+def rows_padded(rows: int) -> int:
+    """oneDNN builds and keeps a bf16 kernel for each shape, so let few shapes occur."""
+    return rows + -rows % (16 if rows <= 256 else 128)
+
+
 def _padded_bf16(inputs: Tensor) -> Tensor:
-    """oneDNN builds and keeps a kernel for each shape, so let few shapes occur."""
-    return F.pad(inputs.bfloat16(), (0, 0, 0, -len(inputs) % (16 if len(inputs) <= 256 else 128)))
+    return F.pad(inputs.bfloat16(), (0, 0, 0, rows_padded(len(inputs)) - len(inputs)))
 
 
 def raw_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -60,13 +64,11 @@ class Linear(nn.Linear):
         return linear(inputs, self.weight, self.bias)
 
 
-def pack_for_decoding(network: nn.Module) -> None:
-    """Keep large matrices in oneDNN's layout too: with few rows, that doubles the speed. They must not change."""
-    for layer in network.modules():
-        if isinstance(layer, Linear | nn.GRUCell) and torch.backends.mkldnn.is_available():
-            for weight in layer.parameters():
-                if weight.numel() >= _LARGE and weight.is_cpu:
-                    vars(weight)["packed"] = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), _FEW_ROWS)
+def pack(weight: Tensor) -> Tensor:
+    """Keep a large matrix in oneDNN's layout too, which is 2 to 4 times as fast. It must not change afterwards."""
+    if weight.numel() >= _LARGE and weight.ndim == 2 and weight.is_cpu and torch.backends.mkldnn.is_available():
+        vars(weight)["packed"] = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), _FEW_ROWS)
+    return weight
 
 
 class Repeated:
