@@ -17,7 +17,7 @@ from gtmn.training import Metrics, best_epoch, perplexity
 
 _TABLE_5_ORDER = ("multiple_utterances", "act", "length", "copy_ratio", "specificity")
 _FIGURE_2_VARIABLES = ("copy_ratio", "multiple_utterances")
-_MOST_WITH_SEVERAL_REFERENCES = 500
+_MOST_WITH_SEVERAL_REFERENCES = 200
 
 History = list[Metrics]
 

@@ -1,5 +1,6 @@
 """Running a recurrence over texts of unequal length: without padding or, on a GPU, as one CUDA graph."""
 
+import gc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -68,6 +69,7 @@ class Graphed:
         # The stand-ins share the weights' memory but not their autograd nodes, which belong to another stream.
         samples = [weight.detach().requires_grad_() for weight in self.weights]
         samples += [tensor.detach().clone().requires_grad_(tensor.requires_grad) for tensor in inputs]
+        gc.collect()  # an old graph that is freed during the capture would break it
         before = torch.get_float32_matmul_precision()
         torch.set_float32_matmul_precision("high" if tf32 else before)
         try:

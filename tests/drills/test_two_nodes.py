@@ -42,7 +42,8 @@ OWN_TMP = ["unshare", "--mount", "sh", "-ec", 'mount -t tmpfs tmpfs /tmp; mkdir 
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
     (Path(environment(folder)["HOME"]) / "ray_bootstrap_config.yaml").write_text("{}")  # no cloud to ask about
-    weed = ["weed", "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-master.telemetry=false"]
+    weed = ["nice", "-n", "19", "weed"]  # it spins when idle, and would starve Ray's workers, which are at 15
+    weed += ["server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-master.telemetry=false"]
     head = [*NODE, "--head", "--node-ip-address=10.0.0.1", f"--temp-dir=/tmp/drill-{secrets.token_hex(2)}"]
     second = [*OWN_TMP, *NODE, "--address=10.0.0.1:6379", "--node-ip-address=10.0.0.2"]
     second += ["--min-worker-port=20000", "--max-worker-port=21000", "--dashboard-agent-listen-port=52366"]
