@@ -1,13 +1,13 @@
 """`gtmn reproduce` on a machine with one GPU and neither Ray nor MLflow: the same experiments, in a process pool.
 
-python -m benchmarks.tables run PREPARED RESULTS.json PROCESSES [KEY=VALUE]...
-python -m benchmarks.tables report RESULTS.json FOLDER
+    python -m benchmarks.tables PREPARED FOLDER PROCESSES [KEY=VALUE]...
+
+What FOLDER holds is not made again, so give other data or settings another one.
 """
 
+import json
 import multiprocessing
 import sys
-import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from gtmn.config import Config, with_overrides
-from gtmn.experiments import History, Results, Row, run_experiments
+from gtmn.experiments import History, Row, run_experiments
 from gtmn.recipe import Recipe
 from gtmn.scoring.answers import Answers
 from gtmn.training import Trainer, keep_freed_memory
@@ -24,48 +24,40 @@ from gtmn.training import Trainer, keep_freed_memory
 
 def _device() -> str:
     torch.set_num_threads(1)
+    torch.cuda.empty_cache()
     keep_freed_memory()
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def _train(prepared: Path, weights: Path, recipe: Recipe) -> History:
-    started, device = time.perf_counter(), torch.device(_device())
-    train, validation = recipe.splits(prepared, "train", "validation")
-    trainer = Trainer(network := recipe.network(train), recipe.training, device)
-    history = list(trainer.epochs(train, validation, partial(recipe.assess, network, validation)))
-    save_file(trainer.best_weights, weights / recipe.name)
-    perplexities = " ".join(f"{epoch['perplexity']:.1f}" for epoch in history)
-    print(f"{recipe.name}: perplexity {perplexities}, {time.perf_counter() - started:.0f} s", flush=True)
-    return history
+def _train(prepared: Path, folder: Path, recipe: Recipe) -> History:
+    file = folder / f"{recipe.name}.history"
+    if not file.exists():
+        train, validation = recipe.splits(prepared, "train", "validation")
+        trainer = Trainer(network := recipe.network(train), recipe.training, torch.device(_device()))
+        history = list(trainer.epochs(train, validation, partial(recipe.assess, network, validation)))
+        save_file(trainer.best_weights, folder / f"{recipe.name}.safetensors")
+        file.write_text(json.dumps(history))
+    return json.loads(file.read_text())
 
 
-def _answer(prepared: Path, weights: Path, row: Row) -> Answers:
-    started = time.perf_counter()
-    answers = row.answers(prepared, lambda recipe: load_file(weights / recipe.name), _device())
-    print(f"{row.system} answered in {time.perf_counter() - started:.0f} s", flush=True)
-    return answers
+def _answer(prepared: Path, folder: Path, row: Row) -> Answers:
+    file = folder / f"{row.system}.json"
+    if not file.exists():
+        answers = row.answers(prepared, lambda own: load_file(folder / f"{own.name}.safetensors"), _device())
+        file.write_text(answers.model_dump_json(), "utf-8")
+    return Answers.model_validate_json(file.read_bytes())
 
 
-def run(prepared: str, results: str, processes: str, *settings: str) -> None:
-    spawn = multiprocessing.get_context("spawn")
-    with tempfile.TemporaryDirectory() as weights, ProcessPoolExecutor(int(processes), spawn) as pool:
-        found = run_experiments(
+def main(prepared: Path, folder: Path, processes: int, settings: list[str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
+        results = run_experiments(
             Config.checked(with_overrides({}, settings)),
-            lambda recipes: list(pool.map(partial(_train, Path(prepared), Path(weights)), recipes)),
-            lambda rows: list(pool.map(partial(_answer, Path(prepared), Path(weights)), rows)),
+            lambda recipes: list(pool.map(partial(_train, prepared, folder), recipes)),
+            lambda rows: list(pool.map(partial(_answer, prepared, folder), rows)),
         )
-    Path(results).write_text(found.model_dump_json(), "utf-8")
-
-
-def report(results: str, folder: str) -> None:
-    from gtmn.scoring.report import write_report
-    from gtmn.scoring.scores import words_of
-    from gtmn.scoring.vectors import load_vectors
-
-    found = Results.model_validate_json(Path(results).read_bytes())
-    vectors = load_vectors(None, words_of(found.systems))
-    write_report(Path(folder), found.systems, found.perplexities, vectors, found.about)
+    results.write(folder, None)
 
 
 if __name__ == "__main__":
-    (run if sys.argv[1] == "run" else report)(*sys.argv[2:])
+    main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]), sys.argv[4:])

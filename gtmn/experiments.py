@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
 from gtmn.config import BASELINE_VARIABLES, Config, Decoding, NetworkConfig, merged
 from gtmn.errors import UserError
 from gtmn.evaluation import ask
 from gtmn.mechanisms import mechanism_checks, traces
 from gtmn.recipe import Recipe, Weights, score
 from gtmn.scoring.answers import Answers
+from gtmn.scoring.report import write_report
+from gtmn.scoring.scores import words_of
+from gtmn.scoring.vectors import load_vectors
 from gtmn.training import Metrics, best_epoch, perplexity
 
 _TABLE_5_ORDER = ("multiple_utterances", "act", "length", "copy_ratio", "specificity")
@@ -42,10 +43,19 @@ class Row:
         return asked.answers
 
 
-class Results(BaseModel):
+@dataclass(frozen=True)
+class Results:
     systems: list[Answers]
     perplexities: list[tuple[list[str], float]]  # Table 5
     about: dict[str, str]
+
+    def write(self, folder: Path, vectors: str | None) -> Metrics:
+        """The report and each system's answers. `load_vectors` explains `vectors`."""
+        known = load_vectors(vectors, words_of(self.systems))
+        metrics = write_report(folder, self.systems, self.perplexities, known, self.about)
+        for own in self.systems:
+            (folder / f"{own.system}.json").write_text(own.model_dump_json(), "utf-8")
+        return metrics
 
 
 def run_experiments(

@@ -10,9 +10,6 @@ from gtmn.config import Config, fingerprint
 from gtmn.experiments import History, Row, run_experiments
 from gtmn.recipe import Recipe, Weights
 from gtmn.scoring.answers import Answers
-from gtmn.scoring.report import write_report
-from gtmn.scoring.scores import words_of
-from gtmn.scoring.vectors import load_vectors
 from gtmn.training import is_finished, keep_freed_memory
 from gtmn.tune.sweep import sweep
 from gtmn.workflows.console import say
@@ -36,12 +33,9 @@ def reproduce(config: Config, project: Project, prepared: Place, vectors: str | 
         results = run_experiments(
             config, partial(_train, project, prepared, run), partial(_answer, project, prepared)
         )
-        about = {"Data fingerprints": ", ".join(map(" ".join, data["fingerprints"].items())), **results.about}
-        known = load_vectors(vectors, words_of(results.systems))
+        results.about["Data fingerprints"] = ", ".join(map(" ".join, data["fingerprints"].items()))
         with folder.filled() as local:
-            run.log_metrics(write_report(local, results.systems, results.perplexities, known, about))
-            for own in results.systems:
-                (local / f"{own.system}.json").write_text(own.model_dump_json(), "utf-8")
+            run.log_metrics(results.write(local, vectors))
             run.client.log_artifacts(run.id, str(local), "report")
     return folder
 

@@ -5,6 +5,7 @@ Both give probabilities over V + S columns: the vocabulary, then the message's w
 
 import bisect
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -192,24 +193,34 @@ class BandedSoftmax(nn.Module):
 
     def nll(self, features: Features, prepared: tuple[Tensor, ...], order: Order, targets: np.ndarray) -> Tensor:
         """An unknown word counts as UNKNOWN only if the message does not hold it; otherwise it must be copied."""
-        vectors, biases = self.tied[0].weight.split(self.sizes), self.word_bias.split(self.sizes)
+        vectors = self.tied[0].weight.split(self.sizes)
         mixed, logits = self._first_choice(features, prepared, vectors[0])
         first = logits.log_softmax(1)
         ids = order.words.response_id[targets]
-        by_band = np.argsort(self.band_of[ids], kind="stable")
-        counts = np.bincount(self.band_of[ids], minlength=len(self.sizes)).tolist()
-        inputs = mixed.index_select(0, on_device(by_band, mixed)).split(counts)
-        wanted = on_device((ids - np.array(self.edges)[self.band_of[ids]])[by_band], mixed).split(counts)
-        within = [first.new_zeros(counts[0])] + [
-            F.cross_entropy(F.linear(inputs[band], vectors[band], biases[band]), wanted[band], reduction="none")
-            for band in range(1, len(counts))
-        ]
-        said = first.gather(1, on_device(self.choice_of[ids, None], first))
-        said = said - torch.cat(within).index_select(0, on_device(np.argsort(by_band), first))[:, None]
+        within = self._within_at_once(mixed, ids) if mixed.is_cuda else self._within(mixed, ids, vectors)
+        said = first.gather(1, on_device(self.choice_of[ids, None], first)) - within[:, None]
         copies = (order.messages[features.rows] == targets[:, None]) & (targets[:, None] > 0)
         ways = np.hstack([~(copies.any(1) & (ids != targets))[:, None], copies])
         paths = torch.cat([said, first[:, len(self.stand_ins) :]], 1)
         return -paths.masked_fill(on_device(~ways, paths), _EXCLUDED).logsumexp(1)
+
+    def _within(self, mixed: Tensor, ids: np.ndarray, vectors: Sequence[Tensor]) -> Tensor:
+        """[n] Each word's NLL given its band, and 0 for a common word."""
+        bands, biases = self.band_of[ids], self.word_bias.split(self.sizes)
+        by_band, counts = np.argsort(bands, kind="stable"), np.bincount(bands, minlength=len(self.sizes)).tolist()
+        inputs = mixed.index_select(0, on_device(by_band, mixed)).split(counts)
+        wanted = on_device((ids - np.array(self.edges)[bands])[by_band], mixed).split(counts)
+        within = [mixed.new_zeros(counts[0])] + [
+            F.cross_entropy(F.linear(inputs[band], vectors[band], biases[band]), wanted[band], reduction="none")
+            for band in range(1, len(counts))
+        ]
+        return torch.cat(within).index_select(0, on_device(np.argsort(by_band), mixed))
+
+    def _within_at_once(self, mixed: Tensor, ids: np.ndarray) -> Tensor:
+        """The same for a GPU, which takes less time for one large product than for launching many small ones."""
+        bands, own = on_device(self.band_of, mixed), on_device(self.band_of[ids], mixed)
+        logits = F.linear(mixed, self.tied[0].weight, self.word_bias).masked_fill(bands != own[:, None], -torch.inf)
+        return F.cross_entropy(logits, on_device(ids, mixed), reduction="none") * (own > 0)
 
     def enough(self, words: int) -> int:
         return self.edges[bisect.bisect_left(self.edges, words)]

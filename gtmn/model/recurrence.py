@@ -1,6 +1,7 @@
 """Running a recurrence over texts of unequal length: without padding or, on a GPU, as one CUDA graph."""
 
 import gc
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -73,7 +74,9 @@ class Graphed:
         before = torch.get_float32_matmul_precision()
         torch.set_float32_matmul_precision("high" if tf32 else before)
         try:
-            self.replay: Any = torch.cuda.make_graphed_callables(call, tuple(samples), num_warmup_iters=1)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The AccumulateGrad node's stream")  # that of torch's warm-up
+                self.replay: Any = torch.cuda.make_graphed_callables(call, tuple(samples), num_warmup_iters=1)
         finally:
             torch.set_float32_matmul_precision(before)
 
