@@ -42,16 +42,15 @@ def verdict(trials: Sequence[Trial]) -> str:
         f"**Lambda {winner.job.state_loss_weight:g} won** with the lowest score: validation perplexity divided by "
         "expression, the share of meta-word goals met without steering.",
         "",
-        "| lambda | score | perplexity | expression | epochs | outcome |",
-        "|---|---|---|---|---|---|",
     ]
     for trial in (winner, *others):
-        best = trial.best
-        figures = f"{score(best):.2f} | {best['perplexity']:.2f} | {best['expression']:.1%} | {len(trial.history)}"
-        lines.append(
-            f"| {trial.job.state_loss_weight:g} | {figures} | {'**won**' if trial is winner else trial.outcome} |"
-        )
-    lines += [f"| {trial.job.state_loss_weight:g} | | | | 0 | failed |" for trial in trials if not trial.history]
+        best, epochs = trial.best, len(trial.history)
+        line = f"- Lambda {trial.job.state_loss_weight:g}, {'won' if trial is winner else trial.outcome} after "
+        line += f"{epochs} epoch(s): {score(best):.2f} = {best['perplexity']:.2f} / {best['expression']:.1%}."
+        if epochs < len(winner.history):
+            line += f" At that point the winner had {score(winner.history[epochs - 1]):.2f}."
+        lines.append(line)
+    lines += [f"- Lambda {trial.job.state_loss_weight:g} failed." for trial in trials if not trial.history]
     return "\n".join(lines)
 
 

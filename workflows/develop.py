@@ -61,6 +61,7 @@ def develop(
         run.log_metrics(headline | {"score": score(winner.best)})
         if len(trials) > 1:
             say(f"Lambda {winner.job.state_loss_weight:g} won, with score {score(winner.best):.2f}.")
+            run.client.set_tag(run.id, "mlflow.runName", f"sweep (lambda {winner.job.state_loss_weight:g} won)")
             run.describe(champion.verdict(trials))
             run.client.log_figure(run.id, champion.lambda_plot(trials), "lambda.png")
 

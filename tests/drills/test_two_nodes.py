@@ -114,11 +114,16 @@ def test_a_job_trains_across_both_nodes_and_the_production_config_serves_its_mod
     config["proxy_location"] = "HeadOnly"  # both nodes have the same ports here
     arguments = config["applications"][0]["args"]
 
+    def status_of_serve():
+        token = {"Authorization": f"Bearer {VARIABLES['RAY_AUTH_TOKEN']}"}
+        found = httpx.get(f"{DASHBOARD}/api/serve/applications/", headers=token, trust_env=False, timeout=60)
+        return found.json()["applications"].get("gtmn", {}).get("status")
+
     def deploy(model, outcome):
         arguments.update(model=model, tracking_uri=TRACKING_URI)
         (folder / "serve.yaml").write_text(yaml.safe_dump(config))
         assert call(folder, "serve", "deploy", folder / "serve.yaml")[0] == 0
-        wait_until(lambda: f"status: {outcome}" in call(folder, "serve", "status")[1])
+        wait_until(lambda: status_of_serve() == outcome)
         key = {"Authorization": f"Bearer {VARIABLES['GTMN_API_KEY']}"}
         with httpx.Client(base_url="http://10.0.0.1:8000", trust_env=False, timeout=60) as http:
             assert http.post("/generate", json={"message": "Hi."}).status_code == 401
