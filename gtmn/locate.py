@@ -47,4 +47,5 @@ def model_folder(
 
 
 def _inside_mlflow_model(folder: Path) -> Path:
-    return folder / "artifacts" / "model" if (folder / "MLmodel").exists() else folder
+    """MLflow keeps the name of the folder that it was given."""
+    return next(folder.glob("artifacts/*"), folder) if (folder / "MLmodel").exists() else folder

@@ -38,7 +38,7 @@ def model(scheme, splits):
 
 @pytest.fixture(scope="session")
 def model_folder(model, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("trained") / "model"
+    folder = tmp_path_factory.mktemp("trained") / "any-name"
     model.save(folder)
     return folder
 
