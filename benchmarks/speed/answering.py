@@ -48,7 +48,7 @@ def _paper_network(bench: Bench) -> Responder:
 def decoding(bench: Bench) -> None:
     messages, default = _messages(bench, _IN_BATCHES), Responder.open(bench.model, "cpu")
     ours = {
-        "paper's network, exact": partial(_paper_network(bench).respond_batch, seed=0, steer=False, no_repeat=0),
+        "paper's network": partial(_paper_network(bench).respond_batch, seed=0, steer=False, no_repeat=0),
         "default model, steered": partial(default.respond_batch, controls={"length": _STEPS - 1}, seed=0),
     }
     if not (bench.peer.folder / "model.pt").exists():
@@ -66,15 +66,15 @@ def decoding(bench: Bench) -> None:
         sides = {name: partial(rate, respond, batches) for name, respond in ours.items()}
         bench.in_turn(f"Beam 5, {title}, responses/s", {"OpenNMT-py": peer, **sides})
 
-    def top() -> list[dict]:
-        return [result["responses"][0] for result in default.respond_batch(_messages(bench, 1000), seed=0)]
+    def top(responder: Responder) -> list[dict]:
+        return [result["responses"][0] for result in responder.respond_batch(_messages(bench, 1000), seed=0)]
 
-    shortlisted = top()
+    fast = top(default)
     with mock.patch("gtmn.decoding.rounds.reach_of", lambda order, words, _: np.full(len(order), words)):
-        exact = top()
-    same = np.mean([one["text"] == other["text"] for one, other in zip(shortlisted, exact, strict=True)])
-    met = [np.mean([not own["unmet"] for own in said]) for said in (shortlisted, exact)]
-    print(f"Without the shortlist, {same:.1%} are the same. Orders met: {met[0]:.1%} with it, {met[1]:.1%} without")
+        exact = top(Responder(Model.load(bench.model)))
+    same = np.mean([one["text"] == other["text"] for one, other in zip(fast, exact, strict=True)])
+    met = [np.mean([not own["unmet"] for own in said]) for said in (fast, exact)]
+    print(f"With all words and fp32 weights, {same:.1%} are the same. Orders met: {met[0]:.1%}, exact {met[1]:.1%}")
 
 
 def endpoint(bench: Bench) -> None:

@@ -25,10 +25,15 @@ _LINES_AT_ONCE = 512
 
 
 def _open(model: str | None) -> "Responder":
-    with model_folder(model, say) as folder:
-        from gtmn.responder import Responder
+    gc.disable()  # importing torch makes a million objects that all stay, and collections would keep visiting them
+    try:
+        with model_folder(model, say) as folder:
+            from gtmn.responder import Responder
 
-        return Responder.open(folder)
+            return Responder.open(folder)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _controls(assignments: list[str] | None) -> dict[str, str]:

@@ -138,9 +138,11 @@ class CopyRatio(Real):
 
     def word_classes(self, order: Order, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         copies = np.zeros((len(order), words.shape[1]), bool)
-        words = np.broadcast_to(words, copies.shape)
-        for row, column in zip(*np.nonzero(order.copy_sources), strict=True):
-            copies[row] |= words[row] == order.messages[row, column]
+        rows, columns = np.nonzero(order.copy_sources)
+        sources, places = np.nonzero(
+            (words if len(words) == 1 else words[rows]) == order.messages[rows, columns, None]
+        )
+        copies[rows[sources], places] = True
         goal = order.goal(self)[:, None]
         return copies & (goal > 0), copies & (goal == 0)
 
