@@ -73,6 +73,7 @@ def test_decoding_steps_are_distributions_that_agree_with_training(wordy, settin
 def test_packed_weights_and_the_shortlist_change_no_response(wordy, monkeypatch, settings):
     scheme, train = wordy
     network = scrambled(untrained(configured(network=settings), scheme).generator)
+    network.half().float()  # packing rounds the weights so
     order, options = train.batch(np.arange(30)).order, Decoding()
     plain = best_responses(network, order, options)
     monkeypatch.setattr("gtmn.model.products._LARGE", 1)
@@ -80,6 +81,7 @@ def test_packed_weights_and_the_shortlist_change_no_response(wordy, monkeypatch,
     assert (reach_of(order, 500, options) < 256).any()
     network.pack_for_decoding()
     assert np.array_equal(best_responses(network, order, options), plain)
+    assert network.gru.weight_hh.packed is not None
 
 
 @pytest.mark.parametrize("settings", NETWORKS)

@@ -1,5 +1,6 @@
 """The commands that answer messages."""
 
+import gc
 import itertools
 import sys
 from pathlib import Path
