@@ -45,7 +45,7 @@ def _roll_out(release: Release) -> None:
     from gtmn.serve.app import Endpoint
 
     resources = ray.cluster_resources()
-    cores, gpus = max(int(resources["CPU"]) - 1, 1), int(resources.get("GPU", 0))  # the proxy needs a core too
+    cores, gpus = max(int(resources["CPU"]), 1), int(resources.get("GPU", 0))
     threads = min(cores, _MOST_THREADS)
     deployment = Endpoint.options(  # type: ignore[attr-defined]
         # Halves leave room for the replicas of the next model.

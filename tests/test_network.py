@@ -92,13 +92,6 @@ def test_every_weight_gets_a_gradient_as_ddp_requires(wordy, settings):
         assert [name for name, weight in network.named_parameters() if weight.grad is None] == []
 
 
-def test_all_bands_at_once_equal_one_band_at_a_time(wordy):
-    output = scrambled(untrained(configured(), wordy[0]).generator).output
-    mixed, ids = torch.randn(502, 32), np.random.default_rng(0).permutation(502)
-    one_at_a_time = output._within(mixed, ids, output.tied[0].weight.split(output.sizes))
-    torch.testing.assert_close(output._within_at_once(mixed, ids), one_at_a_time)
-
-
 def test_dropout_drops_its_share_and_keeps_the_mean():
     torch.manual_seed(0)
     dropped = Dropout(0.3)(torch.ones(1001, 103))

@@ -82,9 +82,8 @@ def _matmul_limit(dtype: torch.dtype) -> float:
 
 
 def throughput(bench: Bench) -> None:
-    print(
-        f"Matmul: {_matmul_limit(torch.float32):.0f} GFLOP/s in fp32, {_matmul_limit(torch.bfloat16):.0f} in bf16"
-    )
+    dtype = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+    print(f"Matmul in {dtype}: {_matmul_limit(dtype):.0f} GFLOP/s")
     networks = {"paper's network": PAPER_NETWORK, "default network": []}
     sides = {name: partial(_tokens_per_second, bench, name, settings) for name, settings in networks.items()}
     bench.in_turn(

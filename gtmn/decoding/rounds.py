@@ -14,6 +14,7 @@ from gtmn.pairs import pad
 from gtmn.variables.order import Order
 
 _HYPOTHESES_AT_ONCE = 200
+_SCORES_WORTH_A_SEARCH = 400_000
 _SAMPLING_ROUNDS = 8
 
 
@@ -69,9 +70,21 @@ def in_batches(
     reach = reach_of(order[rows], len(like), options)
     alike = np.lexsort((np.count_nonzero(order.messages[rows], axis=1), reach))
     at_once = max(1, _HYPOTHESES_AT_ONCE * (20 if like.is_cuda else 1) // beam)
-    for part in np.array_split(alike, -(-len(rows) // at_once)):
+    groups = [alike] if like.is_cuda else _cut_where_it_pays(alike, reach * beam)
+    for part in (part for group in groups for part in np.array_split(group, -(-len(group) // at_once))):
         own_rngs = [rngs[row] for row in rows[part]] if options.samples else []
         yield rows[part], search(network, order[rows[part]].trimmed(), options, beam, keep, own_rngs, reach[part])
+
+
+def _cut_where_it_pays(ascending: np.ndarray, scores: np.ndarray) -> list[np.ndarray]:
+    """All rows of a search compute as many scores a step as its last, but another search has a cost too."""
+    own = scores[ascending]
+    saved = np.arange(1, len(own) + 1) * (own[-1] - own)
+    if saved.max() < _SCORES_WORTH_A_SEARCH:
+        return [ascending]
+    return [
+        group for half in np.split(ascending, [saved.argmax() + 1]) for group in _cut_where_it_pays(half, scores)
+    ]
 
 
 @torch.inference_mode()

@@ -197,8 +197,10 @@ class BandedSoftmax(nn.Module):
         mixed, logits = self._first_choice(features, prepared, vectors[0])
         first = logits.log_softmax(1)
         ids = order.words.response_id[targets]
-        within = self._within_at_once(mixed, ids) if mixed.is_cuda else self._within(mixed, ids, vectors)
-        said = first.gather(1, on_device(self.choice_of[ids, None], first)) - within[:, None]
+        said = (
+            first.gather(1, on_device(self.choice_of[ids, None], first))
+            - self._within(mixed, ids, vectors)[:, None]
+        )
         copies = (order.messages[features.rows] == targets[:, None]) & (targets[:, None] > 0)
         ways = np.hstack([~(copies.any(1) & (ids != targets))[:, None], copies])
         paths = torch.cat([said, first[:, len(self.stand_ins) :]], 1)
@@ -210,17 +212,11 @@ class BandedSoftmax(nn.Module):
         by_band, counts = np.argsort(bands, kind="stable"), np.bincount(bands, minlength=len(self.sizes)).tolist()
         inputs = mixed.index_select(0, on_device(by_band, mixed)).split(counts)
         wanted = on_device((ids - np.array(self.edges)[bands])[by_band], mixed).split(counts)
-        within = [mixed.new_zeros(counts[0])] + [
+        within = [self.word_bias.new_zeros(counts[0])] + [
             F.cross_entropy(F.linear(inputs[band], vectors[band], biases[band]), wanted[band], reduction="none")
             for band in range(1, len(counts))
         ]
         return torch.cat(within).index_select(0, on_device(np.argsort(by_band), mixed))
-
-    def _within_at_once(self, mixed: Tensor, ids: np.ndarray) -> Tensor:
-        """The same for a GPU, which takes less time for one large product than for launching many small ones."""
-        bands, own = on_device(self.band_of, mixed), on_device(self.band_of[ids], mixed)
-        logits = F.linear(mixed, self.tied[0].weight, self.word_bias).masked_fill(bands != own[:, None], -torch.inf)
-        return F.cross_entropy(logits, on_device(ids, mixed), reduction="none") * (own > 0)
 
     def enough(self, words: int) -> int:
         return self.edges[bisect.bisect_left(self.edges, words)]
