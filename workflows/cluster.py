@@ -35,8 +35,6 @@ _LOOPBACK_ONLY = {
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
 }
-# By default a thread spins for milliseconds, which on a busy machine keeps the one it waits for off the core.
-BRIEF_SPINNING = {"GOMP_SPINCOUNT": "3000"}
 _LONGEST_TEMPORARY_PATH = 24  # Ray's sockets lie below it, and a socket's path has at most 107 bytes
 _MAX_OBJECT_STORE = 2 << 30
 
@@ -56,7 +54,7 @@ def ray_cluster(address: str | None, dashboard: bool = False) -> Iterator[None]:
     if not address:
         short = len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_PATH
         home = Path(tempfile.mkdtemp(prefix="gtmn-", dir=None if short else "/tmp"))
-        os.environ.update(_LOOPBACK_ONLY | BRIEF_SPINNING, RAY_AUTH_TOKEN=secrets.token_hex(32))
+        os.environ.update(_LOOPBACK_ONLY, RAY_AUTH_TOKEN=secrets.token_hex(32))
     import ray
 
     quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}

@@ -23,7 +23,7 @@ from gtmn.errors import UserError
 from gtmn.model.folder import Model
 from gtmn.recipe import Recipe, Weights, score
 from gtmn.training import PROGRESS, Metrics, Trainer, keep_freed_memory, read_best_weights, summed_over_workers
-from gtmn.workflows.cluster import BRIEF_SPINNING, user_error_in
+from gtmn.workflows.cluster import user_error_in
 from gtmn.workflows.console import CARRY_ON
 from gtmn.workflows.project import Project
 from gtmn.workflows.rendezvous import OneMachineConfig
@@ -32,6 +32,8 @@ from gtmn.workflows.storage import Place
 
 _SECONDS_BETWEEN_EVENTS = 1.0
 _RESTARTS = 3
+# By default a thread spins for milliseconds, which on a busy machine keeps the one it waits for off the core.
+_BRIEF_SPINNING = {"GOMP_SPINCOUNT": "3000"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,7 +114,7 @@ def _trainer(job: Job, plan: Plan, events: Queue, callbacks: Sequence[ray.train.
             storage_filesystem=job.storage.system,
             checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
             callbacks=list(callbacks),  # type: ignore[arg-type]
-            worker_runtime_env={"env_vars": {"OMP_NUM_THREADS": str(plan.threads), **BRIEF_SPINNING}},
+            worker_runtime_env={"env_vars": {"OMP_NUM_THREADS": str(plan.threads), **_BRIEF_SPINNING}},
         ),
     )
 

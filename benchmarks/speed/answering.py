@@ -78,9 +78,15 @@ def decoding(bench: Bench) -> None:
 
 
 def endpoint(bench: Bench) -> None:
-    messages, responder = _messages(bench, 1000), Responder.open(bench.model, "cpu")
+    messages, responder = _messages(bench, 512), Responder.open(bench.model, "cpu")
+
+    def in_batches(size: int) -> float:
+        batches = [messages[start : start + size] for start in range(0, len(messages), size)]
+        return _per_second(len(messages), lambda: list(map(responder.respond_batch, batches)))
+
     sides = {
-        "in this process": lambda: _per_second(len(messages), lambda: responder.respond_batch(messages)),
+        "in this process, 32 at a time": partial(in_batches, 32),
+        "in this process, all at once": partial(in_batches, len(messages)),
         "HTTP": lambda: asyncio.run(served_rate(bench.model, messages, clients=32, seconds=20)),
     }
     bench.in_turn("The default model, responses/s to 32 clients", sides)

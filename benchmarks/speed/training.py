@@ -26,7 +26,7 @@ from gtmn.workflows.settings import resolve
 
 _PEER_STEPS = 8
 _PEER_SECONDS = 1200
-_CHECKPOINTS_SCORED = 4
+_CHECKPOINTS_SCORED = 3
 _LAMBDA = 0.1  # of the trainings that are cut short, and deleted
 
 

@@ -14,7 +14,7 @@ from gtmn.pairs import pad
 from gtmn.variables.order import Order
 
 _HYPOTHESES_AT_ONCE = 200
-_SCORES_WORTH_A_SEARCH = 400_000
+_SCORES_WORTH_A_SEARCH = 1_000_000
 _SAMPLING_ROUNDS = 8
 
 
