@@ -51,7 +51,7 @@ def generated(project, *arguments):
 
 def test_a_run_shows_scores_responses_and_next_steps_and_leaves_home_alone(project):
     printed = (project / "printed.txt").read_text()
-    assert all(text in printed for text in ("first_person/met", "mood=sad", "length=4", "gtmn ui", "curl"))
+    assert all(text in printed for text in ("first person, accuracy", "mood=sad", "length=4", "gtmn ui", "curl"))
     assert not list((project / "home").iterdir())
 
 

@@ -84,7 +84,7 @@ def endpoint(bench: Bench) -> None:
         batches = [messages[start : start + size] for start in range(0, len(messages), size)]
         return _per_second(len(messages), lambda: list(map(responder.respond_batch, batches)))
 
-    sides = {
+    sides: dict[str, Callable[[], float]] = {
         "in this process, 32 at a time": partial(in_batches, 32),
         "in this process, all at once": partial(in_batches, len(messages)),
         "HTTP": lambda: asyncio.run(served_rate(bench.model, messages, clients=32, seconds=20)),
