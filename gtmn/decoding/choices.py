@@ -61,7 +61,7 @@ class Columns:
             classes = np.concatenate([order.word_classes(words[:1, :width]), order.word_classes(order.messages)], 3)
             bias -= np.float32(MISS) * classes[:, :, 1].any(1)
             for serves in classes[:, :, 0].swapaxes(0, 1):
-                columns = unflatten(np.nonzero(serves)[1], serves.sum(1))
+                columns = unflatten(np.flatnonzero(serves) % serves.shape[1], serves.sum(1))
                 serving.append(on_device(np.where(columns > 0, columns, columns[:, :1])[:, None], like))
         return cls(words, own, on_device(bias, like), serving)
 

@@ -56,12 +56,11 @@ def round_robin(keys: np.ndarray, costs: np.ndarray, needed: np.ndarray) -> np.n
     Candidates therefore compete in banks, by which goals they still owe, and the banks take turns (dynamic
     beam allocation, Post and Vilar 2018).
     """
+    rows, places = np.arange(len(keys))[:, None], np.arange(keys.shape[1])
     by_key = np.argsort(-keys, axis=1, kind="stable")
-    banks = np.take_along_axis((needed > 0) @ 2.0 ** np.arange(needed.shape[2]), by_key, 1)
+    banks = ((needed > 0) @ 2.0 ** np.arange(needed.shape[2]))[rows, by_key]
     by_bank = np.argsort(banks, axis=1, kind="stable")
-    places = np.arange(keys.shape[1])
-    starts = np.diff(np.take_along_axis(banks, by_bank, 1), axis=1, prepend=-1) != 0
-    turn = np.empty_like(by_key)
-    np.put_along_axis(turn, by_bank, places - np.maximum.accumulate(places * starts, axis=1), 1)
-    lost = np.take_along_axis(np.where(np.isfinite(keys), costs // MISS, np.inf), by_key, 1)
-    return np.take_along_axis(by_key, np.lexsort((turn, lost)), 1)
+    banks, turn = banks[rows, by_bank], np.empty_like(by_key)
+    turn[rows, by_bank] = places - np.maximum.accumulate(places * (banks != banks[:, places - 1]), axis=1)
+    lost = np.where(np.isfinite(keys), costs // MISS, np.inf)[rows, by_key]
+    return by_key[rows, np.lexsort((turn, lost))]

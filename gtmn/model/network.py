@@ -31,7 +31,7 @@ class Source:
     """What stays the same for B messages while their responses are written."""
 
     encoded: Tensor  # H_X
-    keys: Tensor  # W_h h + b_d
+    keys: Tensor  # 2 (W_h h + b_d)
     padding: Tensor  # [B, S], -inf past a message's end
     prepared: tuple[Tensor, ...] = ()  # the output layer's
 
@@ -102,6 +102,7 @@ class Gtmes2s(nn.Module):
         return np.zeros(len(order))
 
     def pack_for_decoding(self) -> None:
+        self.requires_grad_(False)
         for layer in self.modules():
             if isinstance(layer, Linear | nn.GRUCell | nn.GRU):
                 list(map(pack, layer.parameters()))
@@ -114,7 +115,7 @@ class Gtmes2s(nn.Module):
     def _encode(self, order: Order) -> tuple[Source, Tensor]:
         encoded, last = self.encoder(order)
         padding = on_device(np.where(order.messages > 0, 0, -np.inf), self.embedding.weight)
-        return Source(encoded, self.attend_message(encoded), padding, self.output.prepare(order, encoded)), last
+        return Source(encoded, 2 * self.attend_message(encoded), padding, self.output.prepare(order, encoded)), last
 
     def start(self, order: Order) -> tuple[Source, State]:
         source, last = self._encode(order)
@@ -130,8 +131,9 @@ class Gtmes2s(nn.Module):
     def _recur(self, source: Source, state: Tensor, word: Tensor, times: Times) -> tuple[Tensor, Tensor]:
         """Eq. 8 and the GRU: s_t and C_t. Each message may have several states, in consecutive rows."""
         queries = times(state, self.attend_state.weight, None).view(len(source.keys), -1, 1, source.keys.shape[2])
-        energies = (queries + source.keys[:, None]).tanh_() @ self.attend.weight[0] + source.padding[:, None]
-        context = (energies.softmax(2) @ source.encoded).flatten(0, 1)
+        # tanh(x) = 2 sigmoid(2x) - 1, which is three times as fast, and the softmax ignores the constant.
+        halves = source.keys[:, None].add(queries, alpha=2).sigmoid_() @ self.attend.weight[0]
+        context = (source.padding[:, None].add(halves, alpha=2).softmax(2) @ source.encoded).flatten(0, 1)
         from_input = times(torch.cat([word, context], 1), self.gru.weight_ih, self.gru.bias_ih)
         return gru_step(from_input, times(state, self.gru.weight_hh, self.gru.bias_hh), state), context
 
@@ -185,13 +187,13 @@ class Gtmes2s(nn.Module):
 
         `words` of the vocabulary are scored, a number that `output.enough` gave.
         """
-        rows, slots = np.divmod(np.arange(len(previous)), len(previous) // len(order))
+        rows = np.arange(len(order)).repeat(len(previous) // len(order))
         word = self._embed(order, rows, previous, needed, None)
         decoder, context = self._recur(source, state.decoder, self._given(order, rows, word), linear)
         values = state.memory
         if self.memory and values is not None:
             values = self.memory.update(values, self.memory.drive(decoder))
-        features = Features(word, decoder, context, self._read(order, rows, decoder, values), rows, slots)
+        features = Features(word, decoder, context, self._read(order, rows, decoder, values), rows, None)
         return self.output.log_probs(features, source.prepared, order, words), State(decoder, values)
 
     def force(self, batch: Batch) -> Forced:

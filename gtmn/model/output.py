@@ -28,6 +28,8 @@ _BONUS_SCALE = 4.0
 _ROWS_AT_ONCE = 16
 _EXCLUDED = -1e4  # finite, so that no sum of log-probabilities gives NaN
 
+Band = tuple[Tensor, Tensor]  # its words' vectors and biases
+
 
 @dataclass(frozen=True)
 class Features:
@@ -38,13 +40,14 @@ class Features:
     context: Tensor  # C_t
     reading: Tensor | None  # o_t
     rows: np.ndarray  # [n] each step's message
-    slots: np.ndarray  # [n] its number among that message's steps
+    slots: np.ndarray | None  # [n] its number among that message's steps; None if they come in equal runs
 
     def __getitem__(self, steps: np.ndarray) -> "Features":
         places = on_device(steps, self.state)
         word, state, context = (part.index_select(0, places) for part in (self.word, self.state, self.context))
         reading = None if self.reading is None else self.reading.index_select(0, places)
-        return Features(word, state, context, reading, self.rows[steps], self.slots[steps])
+        slots = None if self.slots is None else self.slots[steps]
+        return Features(word, state, context, reading, self.rows[steps], slots)
 
     def joined(self, with_context: bool) -> Tensor:
         parts = (self.word, self.state, self.context if with_context else None, self.reading)
@@ -52,6 +55,8 @@ class Features:
 
     def times(self, queries: Tensor, keys: Tensor) -> Tensor:
         """[n, M] Each step's query, [n, k], times its own message's keys, [B, k, M], without copying those."""
+        if self.slots is None:
+            return queries.view(len(keys), -1, queries.shape[1]).bmm(keys).flatten(0, 1)
         width = int(self.slots.max()) + 1
         places = on_device(self.rows * width + self.slots, queries)
         grid = queries.new_zeros(len(keys) * width, queries.shape[1]).index_copy(0, places, queries)
@@ -166,10 +171,13 @@ class BandedSoftmax(nn.Module):
         nn.init.zeros_(self.bonus.weight)
         self.bonus.bias.data = torch.tensor([0.0] * len(classes) + [-5 / _BONUS_SCALE, 0.0])
         self.pointer = Linear(context_size, size, bias=False)
-        self.packed: list[Tensor] = []
+        self.packed: list[Band] = []
+
+    def _split(self) -> list[Band]:
+        return list(zip(self.tied[0].weight.split(self.sizes), self.word_bias.split(self.sizes), strict=True))
 
     def pack(self) -> None:
-        self.packed = list(map(pack, self.tied[0].weight.detach().split(self.sizes)))
+        self.packed = [(pack(vectors), biases) for vectors, biases in self._split()]
 
     def prepare(self, order: Order, encoded: Tensor) -> tuple[Tensor, ...]:
         """Per message: the pointer's keys, the classes of every first choice, and which are padding."""
@@ -182,38 +190,35 @@ class BandedSoftmax(nn.Module):
         padding = on_device((order.messages == 0) * np.float32(_EXCLUDED), self.word_bias)
         return keys, on_device(classes * np.float32(_BONUS_SCALE), self.word_bias), padding
 
-    def _first_choice(
-        self, features: Features, prepared: tuple[Tensor, ...], head: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def _first_choice(self, features: Features, prepared: tuple[Tensor, ...], head: Band) -> tuple[Tensor, Tensor]:
         keys, classes, padding = prepared
         mixed = self.mix(features.joined(True))
         places = features.times(mixed, keys) + padding[on_device(features.rows, padding)]
-        logits = torch.cat([linear(mixed, head, self.word_bias[: len(head)]), self.bands(mixed), places], 1)
+        logits = torch.cat([linear(mixed, *head), self.bands(mixed), places], 1)
         return mixed, logits + features.times(self.bonus(mixed), classes)
 
     def nll(self, features: Features, prepared: tuple[Tensor, ...], order: Order, targets: np.ndarray) -> Tensor:
         """An unknown word counts as UNKNOWN only if the message does not hold it; otherwise it must be copied."""
-        vectors = self.tied[0].weight.split(self.sizes)
-        mixed, logits = self._first_choice(features, prepared, vectors[0])
+        layers = self._split()
+        mixed, logits = self._first_choice(features, prepared, layers[0])
         first = logits.log_softmax(1)
         ids = order.words.response_id[targets]
         said = (
-            first.gather(1, on_device(self.choice_of[ids, None], first))
-            - self._within(mixed, ids, vectors)[:, None]
+            first.gather(1, on_device(self.choice_of[ids, None], first)) - self._within(mixed, ids, layers)[:, None]
         )
         copies = (order.messages[features.rows] == targets[:, None]) & (targets[:, None] > 0)
         ways = np.hstack([~(copies.any(1) & (ids != targets))[:, None], copies])
         paths = torch.cat([said, first[:, len(self.stand_ins) :]], 1)
         return -paths.masked_fill(on_device(~ways, paths), _EXCLUDED).logsumexp(1)
 
-    def _within(self, mixed: Tensor, ids: np.ndarray, vectors: Sequence[Tensor]) -> Tensor:
+    def _within(self, mixed: Tensor, ids: np.ndarray, layers: Sequence[Band]) -> Tensor:
         """[n] Each word's NLL given its band, and 0 for a common word."""
-        bands, biases = self.band_of[ids], self.word_bias.split(self.sizes)
+        bands = self.band_of[ids]
         by_band, counts = np.argsort(bands, kind="stable"), np.bincount(bands, minlength=len(self.sizes)).tolist()
         inputs = mixed.index_select(0, on_device(by_band, mixed)).split(counts)
         wanted = on_device((ids - np.array(self.edges)[bands])[by_band], mixed).split(counts)
         within = [self.word_bias.new_zeros(counts[0])] + [
-            F.cross_entropy(F.linear(inputs[band], vectors[band], biases[band]), wanted[band], reduction="none")
+            F.cross_entropy(F.linear(inputs[band], *layers[band]), wanted[band], reduction="none")
             for band in range(1, len(counts))
         ]
         return torch.cat(within).index_select(0, on_device(np.argsort(by_band), mixed))
@@ -223,13 +228,13 @@ class BandedSoftmax(nn.Module):
 
     def log_probs(self, features: Features, prepared: tuple[Tensor, ...], order: Order, words: int) -> Tensor:
         """Exact for each word scored, since a band's probability does not depend on the words in other bands."""
-        head, messages = self.sizes[0], order.messages
-        vectors, biases = self.packed or self.tied[0].weight.split(self.sizes), self.word_bias.split(self.sizes)
-        mixed, logits = self._first_choice(features, prepared, vectors[0])
+        head, messages, layers = self.sizes[0], order.messages, self.packed or self._split()
+        mixed, logits = self._first_choice(features, prepared, layers[0])
         first = logits.log_softmax(1)
+        chosen = first[:, head : head + self.edges.index(words) - 1, None].unbind(1)
         within = [
-            raw_linear(mixed, vectors[band], biases[band]).log_softmax(1).add_(first[:, head + band - 1, None])
-            for band in range(1, self.edges.index(words))
+            raw_linear(mixed, *layer).log_softmax(1).add_(own)
+            for layer, own in zip(layers[1:], chosen, strict=False)
         ]
         places = first[:, len(self.stand_ins) :]
         log_probs = torch.cat([first[:, :head], *within, torch.full_like(places, -torch.inf)], 1)

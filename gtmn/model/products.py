@@ -55,7 +55,9 @@ def raw_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    product = raw_linear(inputs.flatten(0, -2), weight, bias).unflatten(0, inputs.shape[:-1])
+    if inputs.ndim > 2:
+        return linear(inputs.flatten(0, -2), weight, bias).unflatten(0, inputs.shape[:-1])
+    product = raw_linear(inputs, weight, bias)
     return product.float() if _in_bf16.get() else product
 
 

@@ -32,10 +32,12 @@ class ExactProgress(nn.Module):
 
     def forward(self, order: Order, rows: np.ndarray, needed: np.ndarray, doubts: np.ndarray | None) -> Tensor:
         """[n, size] for the given rows of `order`, each with `needed`, [n, l]. `doubts` is [B, l]."""
-        like = self.embedding.weight
+        like, (goal, doubt, owed) = self.embedding.weight, self.first_rows
         levels = np.stack([variable.level_of(order.goal(variable)) for variable in order.variables], 1)
-        goals = on_device(np.tile(levels, 2) + self.first_rows[:2].ravel(), like)
-        weights = np.hstack([np.ones(levels.shape), np.zeros(levels.shape) if doubts is None else doubts])
-        ordered = self.embedding(goals, per_sample_weights=on_device(weights, like))
-        owed = self.embedding(on_device(needed.clip(max=_MOST_NEEDED) + self.first_rows[2], like))
-        return (ordered.index_select(0, on_device(rows, like)) + owed) * (self.embedding.embedding_dim**0.5 / 2)
+        summed = self.embedding(
+            on_device(np.hstack([(levels + goal)[rows], needed.clip(max=_MOST_NEEDED) + owed]), like)
+        )
+        if doubts is not None:
+            doubted = self.embedding(on_device(levels + doubt, like), per_sample_weights=on_device(doubts, like))
+            summed = summed + doubted.index_select(0, on_device(rows, like))
+        return summed * (self.embedding.embedding_dim**0.5 / 2)

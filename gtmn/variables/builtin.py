@@ -139,9 +139,8 @@ class CopyRatio(Real):
     def word_classes(self, order: Order, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         copies = np.zeros((len(order), words.shape[1]), bool)
         rows, columns = np.nonzero(order.copy_sources)
-        sources, places = np.nonzero(
-            (words if len(words) == 1 else words[rows]) == order.messages[rows, columns, None]
-        )
+        same = (words if len(words) == 1 else words[rows]) == order.messages[rows, columns, None]
+        sources, places = np.divmod(np.flatnonzero(same), words.shape[1])  # much faster than nonzero in 2D
         copies[rows[sources], places] = True
         goal = order.goal(self)[:, None]
         return copies & (goal > 0), copies & (goal == 0)
