@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from fastapi import FastAPI
@@ -50,8 +51,9 @@ def build(arguments: Arguments) -> serve.Application:
 class Endpoint:
     def __init__(self, release: Release, threads: int) -> None:
         keep_freed_memory()
-        torch.set_num_threads(threads)
-        self.release, self.responder = release, release.open()
+        # One thread does all of torch's work: each gets an OpenMP team, and with several they sleep between operations.
+        self.thread = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(threads,))
+        self.release, self.responder = release, self.thread.submit(release.open).result()
         self.responses = metrics.Counter("gtmn_responses", "Responses, by whether they met their order.", ("met",))
 
     def __serve_build_asgi_app__(self) -> FastAPI:
@@ -68,7 +70,7 @@ class Endpoint:
     # No wait: requests that arrive while a batch runs make up the next one.
     @serve.batch(max_batch_size=_BATCH, batch_wait_timeout_s=0)
     async def answer(self, requests: list[Request]) -> list[Result | Exception]:
-        return await asyncio.to_thread(self._isolated, requests)
+        return await asyncio.wrap_future(self.thread.submit(self._isolated, requests))
 
     def _isolated(self, requests: list[Request]) -> list[Result | Exception]:
         """A request that hits a fault, in a plug-in for one, fails alone."""
