@@ -51,7 +51,7 @@ def build(arguments: Arguments) -> serve.Application:
 class Endpoint:
     def __init__(self, release: Release, threads: int) -> None:
         keep_freed_memory()
-        # One thread does all of torch's work: each gets an OpenMP team, and with several they sleep between operations.
+        # One thread does all of torch's work. Each gets an OpenMP team, and several teams sleep between operations.
         self.thread = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(threads,))
         self.release, self.responder = release, self.thread.submit(release.open).result()
         self.responses = metrics.Counter("gtmn_responses", "Responses, by whether they met their order.", ("met",))

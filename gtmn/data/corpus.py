@@ -115,8 +115,8 @@ def _laid_out(file: File, candidates: list[Layout]) -> Iterator[Record]:
             for fields in [{}] if record.problem else (layout or candidates[0]).read(record.values):
                 yield Record(record.line, fields, record.problem)
         except UserError as error:
-            advice = "" if layout else "; name yours with data.message_column and data.response_column"
-            yield Record(record.line, {}, f"{error}{advice}")
+            advice = "; name yours with --set data.message_column=NAME --set data.response_column=NAME"
+            yield Record(record.line, {}, str(error) if layout else f"{error}{advice}")
 
 
 def _aligned_pairs(messages: File, responses: File) -> Iterator[Record]:

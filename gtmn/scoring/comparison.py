@@ -14,7 +14,7 @@ _WIDTH = 100
 _MEANINGS = (
     "BLEU, from 0 to 100: word overlap with the true response. Distinct: how varied words and pairs are.",
     "Average, Extrema and Greedy, up to 1: closeness in meaning to the true response.",
-    "accuracy: how often the order was met. by class: the same, with rare and common values alike.",
+    "accuracy: how often the order was met. by class: its mean over the values ordered 10 times or more.",
     "squared deviation: from the ordered value; lower is better. happened: how often an order above the "
     "lowest value had any effect.",
 )
