@@ -14,7 +14,7 @@ from gtmn import UserError
 from gtmn.evaluation import evaluate, left_open, with_sampled_goals
 from gtmn.request import Request
 from gtmn.responder import Responder
-from tests.chats import chats
+from tests.chats import chats, prepared, write_lines
 from tests.models import PAPER_NETWORK, configured, trained
 
 MESSAGE = "Have you been to Xanadu?"
@@ -131,6 +131,19 @@ def test_the_joint_predictor_draws_orders_that_fit_what_was_fixed(model, splits)
     fixed = with_sampled_goals(model, order.with_goal(utterances, 1))
     assert not fixed.impossible().any()
     assert fixed.goal(length).mean() > free.goal(length).mean() + 3
+
+
+def test_drawn_lengths_follow_the_corpus_though_its_long_responses_have_the_rare_words(tmp_path):
+    records = [
+        record | {"response": f"I think that the best of all is word{row}." if row % 2 else "I love it."}
+        for row, record in enumerate(chats(1000))
+    ]
+    config = configured()
+    scheme, splits = prepared(write_lines(tmp_path / "chats.jsonl", records), config)
+    order = splits["train"].batch(np.arange(500)).order
+    drawn = with_sampled_goals(trained(config, scheme, splits), left_open(order))
+    length = scheme.variables[0]
+    assert drawn.goal(length).mean() == pytest.approx(order.goal(length).mean(), abs=1)
 
 
 def test_the_joint_predictor_never_volunteers_nonsense_however_likely_it_is(model, splits):

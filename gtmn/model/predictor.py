@@ -128,7 +128,8 @@ class JointPredictor(Predictor):
             _multinomial(own, v.level_of(order.goal(v))) for v, own in zip(order.variables, logits, strict=True)
         ]
         nll, entropy = torch.stack(terms, 2)
-        return self._loss(nll, entropy, hidden * _within_reach(batch)[:, None])
+        picks_words = [variable.has_word_classes for variable in order.variables]
+        return self._loss(nll, entropy, hidden * np.where(picks_words, _within_reach(batch)[:, None], 1))
 
     def sample(self, order: Order, chances: np.ndarray) -> Order:
         message = self.encoder(order)[1]
@@ -147,6 +148,7 @@ def _within_reach(batch: Batch) -> np.ndarray:
     """[B] Low for a response with a word that the generator has hardly seen and cannot copy.
 
     Such responses would teach orders that the generator can only fill with a rare word picked at random.
+    They are mostly long, so only the variables that pick words learn less from them.
     """
     order, said = batch.order, batch.responses
     seen = order.words.seen[said] * (order.words.response_id[said] == said)
