@@ -2,11 +2,12 @@
 
     python -m benchmarks.tables PREPARED FOLDER PROCESSES [KEY=VALUE]...
 
-What FOLDER holds is not made again, so give other data or settings another one.
+It carries on from the last epoch that FOLDER holds, so give other data or settings another one.
 """
 
 import json
 import multiprocessing
+import shutil
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -34,9 +35,16 @@ def _train(prepared: Path, folder: Path, recipe: Recipe) -> History:
     if not file.exists():
         train, validation = recipe.splits(prepared, "train", "validation")
         trainer = Trainer(network := recipe.network(train), recipe.training, torch.device(_device()))
-        history = list(trainer.epochs(train, validation, partial(recipe.assess, network, validation)))
+        checkpoints = folder / f"{recipe.name}.checkpoints"
+        if saved := [int(own.name) for own in checkpoints.glob("[0-9]*")]:
+            trainer.restore(checkpoints / str(max(saved)))
+        for metrics in trainer.epochs(train, validation, partial(recipe.assess, network, validation)):
+            (unfinished := checkpoints / "unfinished").mkdir(parents=True, exist_ok=True)
+            trainer.save(unfinished)
+            unfinished.rename(checkpoints / str(metrics["epoch"]))
         save_file(trainer.best_weights, folder / f"{recipe.name}.safetensors")
-        file.write_text(json.dumps(history))
+        file.write_text(json.dumps(trainer.history))
+        shutil.rmtree(checkpoints)
     return json.loads(file.read_text())
 
 
