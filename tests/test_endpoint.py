@@ -162,16 +162,20 @@ def test_overload_gets_429_with_retry_after(http):
         limits = httpx.Limits(max_connections=None)
         async with httpx.AsyncClient(headers=http.headers, limits=limits, trust_env=False, timeout=120) as client:
             heavy = {"message": MESSAGE, "n": 32, "beam": 64}
-            calls = [asyncio.create_task(client.post(f"{http.base_url}/generate", json=heavy)) for _ in range(400)]
-            for call in asyncio.as_completed(calls):
-                if not (reply := await call).is_success:
-                    break
+            # In waves, since Serve can let through all that reach a stalled proxy together.
+            calls, refused = [], []
+            while not refused and len(calls) < 1000:
+                calls += [
+                    asyncio.create_task(client.post(f"{http.base_url}/generate", json=heavy)) for _ in range(50)
+                ]
+                await asyncio.sleep(0.3)
+                refused = [call.result() for call in calls if call.done() and not call.result().is_success]
             for call in calls:
                 call.cancel()
             await asyncio.gather(*calls, return_exceptions=True)
-            return reply
+            return refused
 
-    reply = asyncio.run(burst())
+    reply, *_ = asyncio.run(burst())
     assert (reply.status_code, reply.headers["Retry-After"]) == (429, "1")
     wait_until(lambda: http.post("/generate", json=ORDER).is_success)
 
