@@ -34,10 +34,9 @@ class ExactProgress(nn.Module):
         """[n, size] for the given rows of `order`, each with `needed`, [n, l]. `doubts` is [B, l]."""
         like, (goal, doubt, owed) = self.embedding.weight, self.first_rows
         levels = np.stack([variable.level_of(order.goal(variable)) for variable in order.variables], 1)
-        summed = self.embedding(
-            on_device(np.hstack([(levels + goal)[rows], needed.clip(max=_MOST_NEEDED) + owed]), like)
-        )
+        ordered = self.embedding(on_device(levels + goal, like))
         if doubts is not None:
-            doubted = self.embedding(on_device(levels + doubt, like), per_sample_weights=on_device(doubts, like))
-            summed = summed + doubted.index_select(0, on_device(rows, like))
-        return summed * (self.embedding.embedding_dim**0.5 / 2)
+            weights = on_device(doubts, like)
+            ordered = ordered + self.embedding(on_device(levels + doubt, like), per_sample_weights=weights)
+        left = self.embedding(on_device(needed.clip(max=_MOST_NEEDED) + owed, like))
+        return (ordered.index_select(0, on_device(rows, like)) + left) * (self.embedding.embedding_dim**0.5 / 2)
