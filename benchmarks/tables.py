@@ -42,6 +42,7 @@ def _train(prepared: Path, folder: Path, recipe: Recipe) -> History:
             (unfinished := checkpoints / "unfinished").mkdir(parents=True, exist_ok=True)
             trainer.save(unfinished)
             unfinished.rename(checkpoints / str(metrics["epoch"]))
+            shutil.rmtree(checkpoints / str(metrics["epoch"] - 1), ignore_errors=True)
         save_file(trainer.best_weights, folder / f"{recipe.name}.safetensors")
         file.write_text(json.dumps(trainer.history))
         shutil.rmtree(checkpoints)
