@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from gtmn.scoring.answers import FEWEST_IN_A_CLASS
 from gtmn.scoring.ngrams import Texts
 from gtmn.variables import Real
 from gtmn.variables.order import Order
-
-_FEWEST_IN_A_CLASS = 10
 
 
 def commonest_share(responses: Texts) -> float:
@@ -33,6 +32,6 @@ def expression(order: Order, responses: np.ndarray) -> dict[str, Any]:
             deviation[name] = ((measured - np.array(list(map(variable.value, goals)))) ** 2).tolist()
             if (goals > 0).any():
                 happened[name] = float(np.mean(measured[goals > 0] > variable.knots[0]))
-        elif classes := [met[goals == g] for g in np.unique(goals) if (goals == g).sum() >= _FEWEST_IN_A_CLASS]:
+        elif classes := [met[goals == g] for g in np.unique(goals) if (goals == g).sum() >= FEWEST_IN_A_CLASS]:
             by_class[name] = float(np.mean([of_class.mean() for of_class in classes]))
     return {"accuracy": accuracy, "deviation": deviation, "happened": happened, "by_class": by_class}

@@ -4,6 +4,8 @@ from typing import Self
 
 from pydantic import BaseModel, model_validator
 
+FEWEST_IN_A_CLASS = 10  # orders, for a class to count in `by_class`
+
 
 class Trace(BaseModel):
     """A row of Figure 2: the distance between a variable's state and its goal at each token."""

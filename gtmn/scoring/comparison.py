@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from gtmn.scoring.answers import Answers
+from gtmn.scoring.answers import FEWEST_IN_A_CLASS, Answers
 from gtmn.scoring.scores import OF_A_VARIABLE, TITLES, Scores, basis, score_all, title, words_of
 from gtmn.scoring.significance import LEVEL
 from gtmn.scoring.tables import table
@@ -14,7 +14,8 @@ _WIDTH = 100
 _MEANINGS = (
     "BLEU, from 0 to 100: word overlap with the true response. Distinct: how varied words and pairs are.",
     "Average, Extrema and Greedy, up to 1: closeness in meaning to the true response.",
-    "accuracy: how often the order was met. by class: its mean over the values ordered 10 times or more.",
+    "accuracy: how often the order was met. by class: its mean over the values ordered "
+    f"{FEWEST_IN_A_CLASS} times or more.",
     "squared deviation: from the ordered value; lower is better. happened: how often an order above the "
     "lowest value had any effect.",
 )
