@@ -162,7 +162,7 @@ def test_overload_gets_429_with_retry_after(http):
         limits = httpx.Limits(max_connections=None)
         async with httpx.AsyncClient(headers=http.headers, limits=limits, trust_env=False, timeout=120) as client:
             heavy = {"message": MESSAGE, "n": 32, "beam": 64}
-            # In waves, since Serve can let through all that reach a stalled proxy together.
+            # In waves until one is refused, however fast this machine sends and answers.
             calls, refused = [], []
             while not refused and len(calls) < 1000:
                 calls += [
