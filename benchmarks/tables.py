@@ -2,13 +2,14 @@
 
     python -m benchmarks.tables PREPARED FOLDER PROCESSES [KEY=VALUE]...
 
-It carries on from the last epoch that FOLDER holds, so give other data or settings another one.
+It carries on from the last checkpoint that FOLDER holds, so give other data or settings another one.
 """
 
 import json
 import multiprocessing
 import shutil
 import sys
+import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -30,19 +31,39 @@ def _device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
+def _numbers(checkpoints: Path) -> list[int]:
+    return [int(own.name) for own in checkpoints.glob("[0-9]*")]
+
+
+def _save(trainer: Trainer, checkpoints: Path) -> None:
+    """A checkpoint gets its number once it is whole, and only then do the earlier ones go."""
+    earlier = _numbers(checkpoints)
+    (unfinished := checkpoints / "unfinished").mkdir(parents=True, exist_ok=True)
+    trainer.save(unfinished)
+    unfinished.rename(checkpoints / str(max(earlier, default=0) + 1))
+    for number in earlier:
+        shutil.rmtree(checkpoints / str(number))
+
+
 def _train(prepared: Path, folder: Path, recipe: Recipe) -> History:
     file = folder / f"{recipe.name}.history"
     if not file.exists():
         train, validation = recipe.splits(prepared, "train", "validation")
         trainer = Trainer(network := recipe.network(train), recipe.training, torch.device(_device()))
         checkpoints = folder / f"{recipe.name}.checkpoints"
-        if saved := [int(own.name) for own in checkpoints.glob("[0-9]*")]:
+        if saved := _numbers(checkpoints):
             trainer.restore(checkpoints / str(max(saved)))
-        for metrics in trainer.epochs(train, validation, partial(recipe.assess, network, validation)):
-            (unfinished := checkpoints / "unfinished").mkdir(parents=True, exist_ok=True)
-            trainer.save(unfinished)
-            unfinished.rename(checkpoints / str(metrics["epoch"]))
-            shutil.rmtree(checkpoints / str(metrics["epoch"] - 1), ignore_errors=True)
+        last_saved = time.monotonic()
+
+        def save_if_due() -> None:
+            nonlocal last_saved
+            if time.monotonic() - last_saved >= 60 * recipe.config.cluster.checkpoint_minutes:
+                _save(trainer, checkpoints)
+                last_saved = time.monotonic()
+
+        assess = partial(recipe.assess, network, validation)
+        for _ in trainer.epochs(train, validation, assess, on_pause=save_if_due):
+            _save(trainer, checkpoints)
         save_file(trainer.best_weights, folder / f"{recipe.name}.safetensors")
         file.write_text(json.dumps(trainer.history))
         shutil.rmtree(checkpoints)
