@@ -9,7 +9,6 @@ import json
 import multiprocessing
 import shutil
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -53,17 +52,10 @@ def _train(prepared: Path, folder: Path, recipe: Recipe) -> History:
         checkpoints = folder / f"{recipe.name}.checkpoints"
         if saved := _numbers(checkpoints):
             trainer.restore(checkpoints / str(max(saved)))
-        last_saved = time.monotonic()
-
-        def save_if_due() -> None:
-            nonlocal last_saved
-            if time.monotonic() - last_saved >= 60 * recipe.config.cluster.checkpoint_minutes:
-                _save(trainer, checkpoints)
-                last_saved = time.monotonic()
-
-        assess = partial(recipe.assess, network, validation)
-        for _ in trainer.epochs(train, validation, assess, on_pause=save_if_due):
-            _save(trainer, checkpoints)
+        assess, save = partial(recipe.assess, network, validation), partial(_save, trainer, checkpoints)
+        minutes = recipe.config.cluster.checkpoint_minutes
+        for _ in trainer.epochs(train, validation, assess, on_pause=save, pause_minutes=minutes):
+            save()
         save_file(trainer.best_weights, folder / f"{recipe.name}.safetensors")
         file.write_text(json.dumps(trainer.history))
         shutil.rmtree(checkpoints)

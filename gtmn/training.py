@@ -105,17 +105,22 @@ class Trainer:
         assess: Callable[[], Metrics] = dict,
         on_step: Callable[[float], None] = lambda share: None,
         on_pause: Callable[[], None] = lambda: None,
+        pause_minutes: float = 0,
     ) -> Iterator[Metrics]:
         """Train until `is_finished`, yielding after each epoch.
 
-        `on_step` gets the share of all epochs done. All workers call `on_pause` together, and it may `save`.
+        `on_step` gets the share of all epochs done. All workers call `on_pause` together, and it may `save`:
+        between stretches of steps, once `pause_minutes` have passed since the last call or the epoch's start.
         """
         config = self.config
         while not is_finished(self.history, config):
             batches = train.epoch(config.batch_size, config.min_steps, config.seed, len(self.history))
+            paused = time.monotonic()
             while self.steps < len(batches):
                 self._stretch(train, batches, on_step)
-                on_pause()
+                if self._for_any_worker(time.monotonic() - paused >= 60 * pause_minutes):
+                    on_pause()
+                    paused = time.monotonic()
             nll, events, regulariser, seconds = self.totals.tolist()
             metrics = {
                 "epoch": len(self.history) + 1,
@@ -129,6 +134,9 @@ class Trainer:
             if best_epoch(self.history) is self.history[-1]:
                 self.best_weights = {k: w.detach().cpu().clone() for k, w in self.network.state_dict().items()}
             yield self.history[-1]
+
+    def _for_any_worker(self, holds: bool) -> bool:
+        return summed_over_workers(torch.tensor([float(holds)], device=self.device))[0] > 0
 
     def _stretch(self, train: Split, batches: list[np.ndarray], on_step: Callable[[float], None]) -> None:
         """The steps up to the next pause, with no loss read back from the device in between."""

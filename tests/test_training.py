@@ -69,6 +69,15 @@ def test_a_checkpoint_within_an_epoch_carries_on_exactly(scheme, splits, tmp_pat
     torch.testing.assert_close(resumed.network.state_dict(), whole.network.state_dict(), rtol=0, atol=0)
 
 
+@pytest.mark.parametrize(("minutes", "pauses"), [(0, 2), (60, 0)])
+def test_an_epoch_pauses_only_when_it_is_due(scheme, splits, minutes, pauses):
+    config = configured(training={"epochs": 1, "min_steps": 60})
+    trainer, steps = Trainer(untrained(config, scheme).generator, config.training, CPU), []
+    data = splits["test"], splits["validation"]
+    list(trainer.epochs(*data, on_pause=lambda: steps.append(trainer.steps), pause_minutes=minutes))
+    assert len(steps) == pauses
+
+
 def test_training_stops_after_two_epochs_without_gain():
     config = configured(training={"epochs": 10}).training
     history = [{"epoch": epoch, "perplexity": value} for epoch, value in enumerate([9, 7, 8, 6, 6.5, 7], 1)]

@@ -22,7 +22,7 @@ from gtmn.config import fingerprint
 from gtmn.errors import UserError
 from gtmn.model.folder import Model
 from gtmn.recipe import Recipe, Weights, score
-from gtmn.training import PROGRESS, Metrics, Trainer, keep_freed_memory, read_best_weights, summed_over_workers
+from gtmn.training import PROGRESS, Metrics, Trainer, keep_freed_memory, read_best_weights
 from gtmn.workflows.cluster import user_error_in
 from gtmn.workflows.console import CARRY_ON
 from gtmn.workflows.project import Project
@@ -131,14 +131,14 @@ def _worker(job: Job, threads: int, events: Queue) -> None:
     keep_freed_memory()
     with job.prepared.fetched() as prepared:
         train, validation = job.splits(prepared, "train", "validation")
-    config, network = job.config, job.network(train, _base(job))
+    network = job.network(train, _base(job))
     trainer = Trainer(network, job.training, get_device())
     if checkpoint := ray.train.get_checkpoint():
         with checkpoint.as_directory() as folder:
             trainer.restore(Path(folder))
         if trainer.rank == 0:
             events.put(f"{job.name} resumes in epoch {len(trainer.history) + 1}, after step {trainer.steps}")
-    last_event, last_checkpoint = 0.0, time.monotonic()
+    last_event = 0.0
 
     def assess() -> Metrics:
         return {"workers": trainer.workers, "nodes": _nodes(trainer.workers)} | job.assess(network, validation)
@@ -149,13 +149,7 @@ def _worker(job: Job, threads: int, events: Queue) -> None:
             last_event = time.monotonic()
             events.put((job.name, share, trainer.history))
 
-    def on_pause() -> None:
-        is_due = time.monotonic() - last_checkpoint >= 60 * config.cluster.checkpoint_minutes
-        if summed_over_workers(torch.tensor([float(is_due)], device=trainer.device))[0]:
-            report({})
-
     def report(metrics: Metrics) -> None:
-        nonlocal last_checkpoint
         try:
             with tempfile.TemporaryDirectory() as folder:
                 if trainer.rank == 0:
@@ -165,9 +159,9 @@ def _worker(job: Job, threads: int, events: Queue) -> None:
                 )
         except (OSError, SafetensorError) as error:
             raise UserError(f"cannot save a checkpoint ({error}); {CARRY_ON}") from None
-        last_checkpoint = time.monotonic()
 
-    for metrics in trainer.epochs(train, validation, assess, on_step, on_pause):
+    minutes = job.config.cluster.checkpoint_minutes
+    for metrics in trainer.epochs(train, validation, assess, on_step, partial(report, {}), minutes):
         report(metrics | {"score": score(metrics)})
 
 
