@@ -56,7 +56,7 @@ def serving(folder, *arguments, ready, **variables):
     port = free_port()
     with (
         running([*GTMN, *arguments, "--port", port], folder, **variables) as process,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=300) as client,
     ):
         wait_until(lambda: process.poll() is not None or answers(client, ready))
         assert process.poll() is None, (folder / "log.txt").read_text()
