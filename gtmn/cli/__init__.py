@@ -1,5 +1,6 @@
 """The `gtmn` command. Each command imports what it needs when it runs, so that help is instant."""
 
+import gc
 import io
 import os
 import sys
@@ -23,9 +24,13 @@ for _commands in (stages, responses, corpora, ratings):
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # results are UTF-8 in any locale, like the files that are read
         sys.stdout.reconfigure(encoding="utf-8")
+    # Importing torch, Ray and MLflow makes a million objects that all stay, and each full collection visits them.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
     try:
         app()
     except BrokenPipeError:  # the reader, `head` for one, has what it wanted
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
+    finally:
+        gc.freeze()  # spares the collections at exit

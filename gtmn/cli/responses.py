@@ -1,6 +1,5 @@
 """The commands that answer messages."""
 
-import gc
 import itertools
 import sys
 from pathlib import Path
@@ -26,15 +25,10 @@ _LINES_AT_ONCE = 512
 
 
 def _open(model: str | None) -> "Responder":
-    gc.disable()  # importing torch makes a million objects that all stay, and collections would keep visiting them
-    try:
-        with model_folder(model, say) as folder:
-            from gtmn.responder import Responder
+    with model_folder(model, say) as folder:
+        from gtmn.responder import Responder
 
-            return Responder.open(folder)
-    finally:
-        gc.freeze()
-        gc.enable()
+        return Responder.open(folder)
 
 
 def _controls(assignments: list[str] | None) -> dict[str, str]:
