@@ -11,11 +11,6 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 
 
-def pytest_collection_modifyitems(items):
-    """One file takes as long as all the others, so it starts first."""
-    items.sort(key=lambda item: item.path.name != "test_workflow.py")
-
-
 @pytest.fixture(scope="session")
 def corpus_file(tmp_path_factory):
     return write_lines(tmp_path_factory.mktemp("corpus") / "chats.jsonl", chats(3000))

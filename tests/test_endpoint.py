@@ -164,10 +164,9 @@ def test_overload_gets_429_with_retry_after(http):
             heavy = {"message": MESSAGE, "n": 32, "beam": 64}
             # In waves until one is refused, however fast this machine sends and answers.
             calls, refused = [], []
-            while not refused and len(calls) < 1000:
-                calls += [
-                    asyncio.create_task(client.post(f"{http.base_url}/generate", json=heavy)) for _ in range(50)
-                ]
+            while not refused and (len(calls) < 1000 or not all(call.done() for call in calls)):
+                wave = range(min(50, 1000 - len(calls)))
+                calls += [asyncio.create_task(client.post(f"{http.base_url}/generate", json=heavy)) for _ in wave]
                 await asyncio.sleep(0.3)
                 refused = [call.result() for call in calls if call.done() and not call.result().is_success]
             for call in calls:
