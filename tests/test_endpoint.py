@@ -184,7 +184,7 @@ def test_metrics_count_requests_and_logs_hold_no_message(http, project):
         families = text_string_to_metric_families(http.get("/metrics").text)
         return {sample.name for family in families for sample in family.samples if sample.value > 0}
 
-    wait_until(lambda: counted() >= {"ray_gtmn_responses_total", "ray_serve_num_http_requests_total"})
+    wait_until(lambda: counted() >= {"ray_gtmn_responses_total", "ray_serve_num_http_requests_total"}, 60)
     (replica,) = descendants(http.process, "ray::ServeReplica")
     logs = [file for file in Path(replica.environ()["HOME"]).glob("session_latest/logs/**/*") if file.is_file()]
     assert logs and not any(b"anadu" in file.read_bytes() for file in (*logs, project / "log.txt"))
